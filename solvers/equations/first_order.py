@@ -1,0 +1,104 @@
+"""Peers' equation for first-order quantile matching."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax.numpy as jnp
+from jax import Array
+
+from solvers.equations.field import Flow
+from solvers.equations.interest import core_of
+from solvers.model import tiles
+from solvers.model.derivatives import Rows, by_name, flatten
+from solvers.model.expressions.evaluate import Values, evaluate
+from solvers.model.expressions.graph import Node, Op
+from solvers.model.information import Information
+from solvers.model.model import Formulas, Inputs, branch_code, kinks_of
+from solvers.model.structure import Structure, read_structure
+from solvers.model.terms import Term
+from solvers.model.tiles import Matrix, Vector
+from solvers.spec.status import Status
+
+
+@dataclass(frozen=True)
+class FirstOrderField:
+    """η = d / N, where d = I⁻¹∇ψ and N² = ∇ψ·d.
+
+    With H the Hessian of ψ, and M the Jacobian of I d at fixed d,
+
+        N div η = ⟨I⁻¹ − ηηᵀ, H⟩ − ⟨I⁻¹ − ηηᵀ/2, M⟩.
+
+    H and M are as sparse as I, so this needs only the matching entries of I⁻¹: neither the
+    field's full Jacobian, nor a derivative of the factorisation.
+    """
+
+    formulas: Formulas
+    interest: Node
+
+    @cached_property
+    def _interest_term(self) -> Term:
+        """Write a sum over the blocks as rows, so that it does not couple them."""
+        core = core_of(self.interest)
+        rows = core.inputs[0] if core.op is Op.SUM else core
+        return Term(rows.shape, (rows,))
+
+    @cached_property
+    def _structure(self) -> Structure:
+        space = self.formulas.space
+        return read_structure(space, [*self.formulas.terms, self._interest_term], list(space.shapes))
+
+    @property
+    def working_numbers(self) -> int:
+        return self._structure.working_numbers
+
+    def __call__(self, theta: Array, inputs: Inputs) -> Flow:
+        values, points = self.formulas.values(theta, inputs), theta.shape[-1]
+        information = Information(self.formulas, self._structure, values)
+        interest = Rows(self._interest_term, self._structure)
+
+        def row_gradients(values: Values) -> dict[int, Array]:
+            return {index: interest.jacobian(index, values)[0] for index in interest.groups}
+
+        gradient = {i: interest.gather(rows[:, None], i) for i, rows in row_gradients(values).items()}
+        hessian: Matrix = {}
+        interest.add_derivative(hessian, row_gradients, values)
+        direction = information.factorisation.solve(gradient)
+        variance = sum((tiles.total(gradient[i] * direction[i]) for i in gradient), jnp.zeros(1))
+        per_length = 1 / jnp.sqrt(variance)
+        velocity = {index: tile * per_length for index, tile in direction.items()}
+        change = information.derivative_times(direction)
+        divergence = per_length * (
+            _contract(information.inverse, velocity, 1.0, hessian)
+            - _contract(information.inverse, velocity, 0.5, change)
+        )
+
+        defined = ~jnp.isnan(evaluate([self.interest], values)[0])
+        usable = defined & (variance > 0) & (variance < jnp.inf)
+        status = information.status()
+        status = jnp.where((status == Status.OK) & ~usable, Status.DEGENERATE_INTEREST, status)
+        kinks = self.formulas.kinks + kinks_of([self.interest], poles=True)
+        return Flow(
+            velocity=self._flat(velocity, points),
+            divergence=jnp.broadcast_to(divergence, points),
+            spread=jnp.sqrt(self._flat(information.variances, points)),
+            noise=jnp.broadcast_to(information.noise, points),
+            branch=jnp.broadcast_to(branch_code(kinks, values), points),
+            status=jnp.broadcast_to(status, points),
+        )
+
+    def _flat(self, vector: Vector, points: int) -> Array:
+        space = self.formulas.space
+        return flatten(by_name(vector, self._structure, space), space, points)
+
+
+def _contract(inverse: Matrix, velocity: Vector, weight: float, folded: Matrix) -> Array:
+    """Return ⟨inverse − weight · velocity velocityᵀ, folded⟩."""
+    by_shape: dict[tuple[int, ...], Array] = {}
+    for (i, j), tile in folded.items():
+        factor = inverse.get((i, j))
+        if i in velocity and j in velocity:
+            outer = weight * velocity[i] * tiles.transposed(velocity[j])
+            factor = -outer if factor is None else factor - outer
+        if factor is not None:
+            tiles.add_to(by_shape, tile.shape[:3], factor * tile)
+    return sum(map(tiles.total, by_shape.values()), jnp.zeros(1))

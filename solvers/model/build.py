@@ -1,0 +1,139 @@
+"""Check a model's specification, and build its formulas."""
+
+import numpy as np
+
+from solvers.model.expressions.graph import ExpressionError, Node, Op
+from solvers.model.expressions.parser import parse_distribution, parse_expression, parse_scalar
+from solvers.model.expressions.scope import Scope
+from solvers.model.families import FORMULAS
+from solvers.model.model import Formulas, Model
+from solvers.model.points import assign
+from solvers.model.space import Bounds, Space
+from solvers.model.terms import Condition, Term, matrix_term, observation_term
+from solvers.spec import limits
+from solvers.spec.errors import Refusal, listed, pointer_to, quoted, suggestion
+from solvers.spec.families import Domain
+from solvers.spec.fields import Floats
+from solvers.spec.model import ModelSpec, ObservationSpec
+
+
+def build_model(spec: ModelSpec) -> Model:
+    space, bounds, reference = _parameters(spec)
+    constants = dict(spec.constants)
+    scope = _scope(spec, space)
+    terms: list[Term] = []
+    conditions: list[Condition] = []
+    for position, observation in enumerate(spec.observations or []):
+        # The space keeps this name apart from any that a user can declare.
+        count = Node(Op.CONSTANT, (), payload=f"count {position}")
+        constants[count.payload] = np.array(float(observation.count))
+        term, requirements = _observation(observation, position, count, scope)
+        terms += [term] if term.metric else []
+        conditions += requirements
+    if spec.information is not None:
+        term, conditions = _given_information(spec.information, space, scope)
+        terms = [term]
+    _require_every_parameter_seen(space, terms)
+
+    shapes = tuple((name, value.shape) for name, value in constants.items())
+    varying = tuple(condition for condition in conditions if condition.value.parameters)
+    model = Model(Formulas(space, shapes, tuple(terms), varying), scope, constants, bounds, reference)
+    fixed = (condition for condition in conditions if not condition.value.parameters)
+    if broken := model.broken_condition(reference, fixed):
+        raise Refusal("invalid_model", f"The model is invalid: {broken.complaint}.", broken.pointer)
+    return model
+
+
+def _parameters(spec: ModelSpec) -> tuple[Space, Bounds, Floats]:
+    declared = spec.parameters
+    sizes = [parameter.size or 1 for parameter in declared.values()]
+    limits.require_within(
+        sum(sizes), limits.PARAMETERS, "parameters", "Use a smaller model.", "/model/parameters"
+    )
+    space = Space(tuple((name, (p.size,) if p.size else ()) for name, p in declared.items()))
+    lower = [-np.inf if p.lower is None else p.lower for p in declared.values()]
+    upper = [np.inf if p.upper is None else p.upper for p in declared.values()]
+    bounds = Bounds(np.repeat(lower, sizes)[:, None], np.repeat(upper, sizes)[:, None])
+    reference = np.full(space.size, np.nan)
+    for name, parameter in declared.items():
+        if parameter.reference is not None:
+            pointer = pointer_to("model", "parameters", name, "reference")
+            assign(reference, name, parameter.reference, space, bounds, pointer)
+    return space, bounds, reference
+
+
+def _scope(spec: ModelSpec, space: Space) -> Scope:
+    nodes = {name: Node(Op.PARAMETER, shape, payload=name) for name, shape in space.declared}
+    scope = Scope(nodes, spec.constants)
+
+    def claim(section: str, name: str) -> str:
+        pointer = pointer_to("model", section, name)
+        if name in nodes:
+            raise Refusal("duplicate_name", f"{name!r} is declared twice. Rename one.", pointer)
+        return pointer
+
+    for name, value in spec.constants.items():
+        pointer = claim("constants", name)
+        limits.require_within(value.size, limits.ARRAY_ELEMENTS, "numbers", "Use fewer.", pointer)
+        nodes[name] = Node(Op.CONSTANT, value.shape, payload=name)
+    for name, text in spec.definitions.items():
+        nodes[name] = parse_expression(text, scope, claim("definitions", name))
+
+    observed: set[str] = set()
+    for position, observation in enumerate(spec.observations or []):
+        if observation.name in observed or observation.name in space.shapes:
+            detail = f"{observation.name!r} is already a parameter or an observation. Rename it."
+            raise Refusal("duplicate_name", detail, pointer_to("model", "observations", position))
+        observed.add(observation.name)
+    return scope
+
+
+def _observation(
+    spec: ObservationSpec, position: int, count: Node, scope: Scope
+) -> tuple[Term, list[Condition]]:
+    pointer = pointer_to("model", "observations", position, *spec.distribution_path)
+    name, arguments = parse_distribution(spec.distribution, scope, pointer)
+    if name not in FORMULAS:
+        detail = f"{quoted(name)} is not a family. {suggestion(name, FORMULAS)}"
+        raise Refusal("unknown_family", detail, pointer)
+    info = FORMULAS[name].info
+    if len(arguments) != len(info.arguments):
+        detail = f"{name} has {len(arguments)} argument(s) here. Write it as {info.signature}."
+        raise Refusal("invalid_model", detail, pointer)
+    for (label, domain), argument in zip(info.arguments.items(), arguments, strict=True):
+        if domain == Domain.TRIALS and argument.parameters:
+            detail = (
+                f"{label} in {info.signature} depends on a parameter, so the support moves and "
+                "there is no Fisher information. Make it a constant."
+            )
+            raise Refusal("invalid_model", detail, pointer)
+    try:
+        return observation_term(FORMULAS[name], arguments, count, pointer)
+    except ExpressionError as error:
+        raise Refusal(error.code, f"{error}.", pointer) from None
+
+
+def _given_information(
+    rows: list[list[str]], space: Space, scope: Scope
+) -> tuple[Term, list[Condition]]:
+    pointer = "/model/information"
+    if len(rows) != space.size or any(len(row) != space.size for row in rows):
+        detail = f"Give a square matrix, with a row and a column for each of: {listed(space.labels)}."
+        raise Refusal("invalid_model", detail, pointer)
+    matrix = [
+        [parse_scalar(text, scope, f"{pointer}/{a}/{b}") for b, text in enumerate(row)]
+        for a, row in enumerate(rows)
+    ]
+    elements = [parse_scalar(label, scope, pointer) for label in space.labels]
+    return matrix_term(elements, matrix, pointer)
+
+
+def _require_every_parameter_seen(space: Space, terms: list[Term]) -> None:
+    seen = frozenset().union(*(term.parameters for term in terms))
+    for name in space.shapes:
+        if name not in seen:
+            detail = (
+                f"{name!r} enters no observation, so the information is singular. "
+                "Use it in one, or remove it."
+            )
+            raise Refusal("singular_information", detail, pointer_to("model", "parameters", name))

@@ -1,0 +1,137 @@
+"""Derivatives of a term's rows along groups of parameters, gathered into tiles."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from solvers.model import tiles
+from solvers.model.expressions.evaluate import Values, evaluate
+from solvers.model.expressions.graph import Node
+from solvers.model.space import Space
+from solvers.model.structure import Group, Structure
+from solvers.model.terms import Term
+from solvers.model.tiles import Matrix, Vector
+
+Tree = TypeVar("Tree")
+
+
+def along(function: Callable[[Values], Tree], values: Values, direction: Values) -> Tree:
+    """Return the derivative in one direction. Names outside it cost nothing."""
+    moving = {name: values[name] for name in direction}
+    tangent = {name: jnp.broadcast_to(direction[name], moving[name].shape) for name in moving}
+    derivative: Tree = jax.jvp(lambda moved: function({**values, **moved}), (moving,), (tangent,))[1]
+    return derivative
+
+
+def along_group(function: Callable[[Values], Tree], values: Values, group: Group) -> Tree:
+    """Return the derivatives along each parameter of a group, on a new first axis.
+
+    One pass serves every block, since no row depends on two of them.
+    """
+    seeds, filled = {}, 0
+    for name, elements in group.members:
+        shape = values[name].shape[:-1]
+        seed = np.zeros((group.size, math.prod(shape)))
+        seed[0 if group.per_block else filled + np.arange(len(elements)), elements] = 1
+        seeds[name] = seed.reshape(group.size, *shape, 1)
+        filled += len(elements)
+    if group.size > 1:
+        return jax.vmap(lambda seed: along(function, values, seed))(seeds)  # type: ignore[no-any-return]
+    derivative = along(function, values, {name: seed[0] for name, seed in seeds.items()})
+    return jax.tree.map(lambda leaf: leaf[None], derivative)  # type: ignore[no-any-return]
+
+
+class Rows:
+    """One term as flat rows. Its arrays end in the axes (rows, points or 1)."""
+
+    def __init__(self, term: Term, structure: Structure) -> None:
+        self.term = term
+        self.groups = structure.groups_in(term.parameters)
+        self._structure = structure
+        self._row_blocks = structure.row_blocks[term]
+
+    def evaluate(self, nodes: Sequence[Node], values: Values) -> list[Array]:
+        return [
+            jnp.broadcast_to(value, (*self.term.shape, value.shape[-1])).reshape(-1, value.shape[-1])
+            for value in evaluate(nodes, values)
+        ]
+
+    def arguments(self, names: frozenset[str], values: Values) -> dict[int, Array]:
+        """Return, by position, the arguments that depend on any of the names."""
+        nodes = {a: node for a, node in enumerate(self.term.arguments) if node.parameters & names}
+        return dict(zip(nodes, self.evaluate(list(nodes.values()), values), strict=True))
+
+    def jacobian(self, index: int, values: Values) -> dict[int, Array]:
+        """Return each argument's derivatives along a group, of shape (group, rows, points)."""
+        group = self._structure.groups[index]
+        return along_group(lambda moved: self.arguments(group.names, moved), values, group)
+
+    def metric_times(self, vector: dict[int, Array], values: Values) -> dict[int, Array]:
+        """Multiply by G, the information about the arguments."""
+        entries = [entry for entry in self.term.metric if entry[0] in vector or entry[1] in vector]
+        result: dict[int, Array] = {}
+        weights = self.evaluate([node for _, _, node in entries], values)
+        for (a, b, _), weight in zip(entries, weights, strict=True):
+            for target, source in sorted({(a, b), (b, a)}):
+                if source in vector:
+                    tiles.add_to(result, target, weight * vector[source])
+        return result
+
+    def gather(self, rows: Array, *groups: int) -> Array:
+        """Sum (i, j, rows, points) into the tile of the groups."""
+        if not self.keeps_blocks(*groups):
+            return tiles.pooled(rows)
+        blocks = self._structure.blocks
+        if np.array_equal(self._row_blocks, np.arange(blocks)):
+            return rows
+        empty = jnp.zeros((*rows.shape[:2], blocks, rows.shape[3]))
+        return empty.at[:, :, self._row_blocks].add(rows)
+
+    def keeps_blocks(self, *groups: int) -> bool:
+        return any(self._structure.groups[index].per_block for index in groups)
+
+    def add_derivative(
+        self, matrix: Matrix, vector: Callable[[Values], dict[int, Array]], values: Values
+    ) -> None:
+        """Add the derivative of a vector of rows, by group, to a lower triangle.
+
+        Tiles above the diagonal are folded onto their mirror images, which keeps the
+        derivative's inner product with any symmetric matrix.
+        """
+        for j in self.groups:
+            for r, rows in along_group(vector, values, self._structure.groups[j]).items():
+                tile = self.gather(rows, j, r)
+                tiles.add_to(matrix, (max(j, r), min(j, r)), tile if j >= r else tiles.transposed(tile))
+
+
+def by_name(vector: Vector, structure: Structure, space: Space) -> dict[str, Array]:
+    """Return a vector's part for each parameter that it touches, in that parameter's shape."""
+    pieces: dict[str, list[Array]] = {}
+    touched = frozenset().union(*(structure.groups[index].names for index in vector))
+    for index in structure.groups_in(touched):
+        group, filled = structure.groups[index], 0
+        tile = vector[index] if index in vector else jnp.zeros((group.size, 1))
+        flat = tile.reshape(-1, tile.shape[-1])
+        for name, elements in group.members:
+            pieces.setdefault(name, []).append(flat[filled : filled + len(elements)])
+            filled += len(elements)
+    return {name: join(parts).reshape(*space.shapes[name], -1) for name, parts in pieces.items()}
+
+
+def flatten(named: Values, space: Space, points: int) -> Array:
+    """Lay named parts end to end, with zero for the absent ones."""
+    parts = [
+        named[name].reshape(len(place), -1) if name in named else jnp.zeros((len(place), 1))
+        for name, place in space.places.items()
+    ]
+    return jnp.broadcast_to(join(parts), (space.size, points))
+
+
+def join(parts: Sequence[Array]) -> Array:
+    points = max(part.shape[-1] for part in parts)
+    return jnp.concatenate([jnp.broadcast_to(part, (len(part), points)) for part in parts])

@@ -1,0 +1,69 @@
+"""Values that carry their error and their status."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from solvers.spec.fields import Floats
+from solvers.spec.status import Status
+
+_TIGHTENING = 300
+_TIGHTEST = 1e-13
+
+
+class Estimates(NamedTuple):
+    """NumPy or JAX arrays, one entry per point. A value counts only where its status is OK."""
+
+    value: Any
+    error: Any
+    status: Any
+    foot: Any = None  # (parameters, points), where a characteristic was followed
+
+    @staticmethod
+    def blank(count: int) -> "Estimates":
+        return Estimates(np.empty(count), np.empty(count), np.empty(count, dtype=np.int8))
+
+    @staticmethod
+    def joined(parts: Sequence["Estimates"]) -> "Estimates":
+        if len(parts) == 1:
+            return parts[0]
+        columns = zip(*parts, strict=True)
+        return Estimates(*(None if c[0] is None else np.concatenate(c, axis=-1) for c in columns))
+
+    def put(self, positions: Any, part: "Estimates") -> None:
+        for whole, piece in zip(self, part, strict=True):
+            if whole is not None:
+                whole[..., positions] = piece
+
+    def within(self, tolerance: Any) -> "Estimates":
+        """Return these with NaN, and a cause, wherever the value is not known to be good."""
+        xp = self.value.__array_namespace__()
+        good = xp.isfinite(self.value) & (self.error <= tolerance)
+        status = first_failure(self.status, xp.where(good, Status.OK, Status.TOLERANCE_NOT_MET))
+        value, error, foot = (
+            None if array is None else xp.where(status == Status.OK, array, xp.nan)
+            for array in (self.value, self.error, self.foot)
+        )
+        return Estimates(value, error, status, foot)
+
+
+def first_failure(status: Any, *later: Any) -> Any:
+    xp = status.__array_namespace__()
+    for other in later:
+        status = xp.where(status == Status.OK, other, status)
+    return status
+
+
+def refined(
+    attempt: Callable[[Floats, float], Estimates], theta: Floats, tolerance: float
+) -> Estimates:
+    """Repeat an attempt, more tightly each time, at the points that are not yet in tolerance."""
+    estimates, aim = attempt(theta, tolerance).within(tolerance), tolerance
+    while aim > _TIGHTEST:
+        again = np.flatnonzero(estimates.status == Status.TOLERANCE_NOT_MET)
+        if not again.size:
+            break
+        aim = max(aim / _TIGHTENING, _TIGHTEST)
+        estimates.put(again, attempt(theta[:, again], aim).within(tolerance))
+    return estimates

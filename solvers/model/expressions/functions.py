@@ -1,0 +1,111 @@
+"""The whitelist of elementwise operations."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy import special
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    arity: int
+    apply: Callable[..., Array]
+    # The function is smooth wherever this test of its arguments keeps one answer.
+    branch: Callable[..., Array] | None = None
+    increasing: bool = False
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _with_slope(
+    function: Callable[[Array], Array], slope: Callable[[Array], Array]
+) -> Callable[[Array], Array]:
+    """Replace a derivative that JAX forms by subtraction, which loses all digits in the tails."""
+    wrapped = jax.custom_jvp(lambda x: function(x))
+    wrapped.defjvps(lambda tangent, _, x: tangent * slope(x))
+    return wrapped
+
+
+inv_logit: Callable[[Array], Array] = _with_slope(
+    jax.nn.sigmoid, lambda x: inv_logit(x) * inv_logit(-x)
+)
+_tanh = _with_slope(jnp.tanh, lambda x: 4 * inv_logit(2 * x) * inv_logit(-2 * x))
+_expm1 = _with_slope(jnp.expm1, jnp.exp)
+
+
+def _comparison(name: str, test: Callable[[Array, Array], Array]) -> Function:
+    return Function(name, 2, lambda x, y: jnp.where(jnp.isnan(x - y), jnp.nan, test(x, y)), test)
+
+
+def _where(condition: Array, if_true: Array, if_false: Array) -> Array:
+    return jnp.where(jnp.isnan(condition), jnp.nan, jnp.where(condition != 0, if_true, if_false))
+
+
+def _by_name(*functions: Function) -> dict[str, Function]:
+    return {function.name: function for function in functions}
+
+
+COMPARISONS = _by_name(
+    _comparison("<", jnp.less),
+    _comparison("<=", jnp.less_equal),
+    _comparison(">", jnp.greater),
+    _comparison(">=", jnp.greater_equal),
+    _comparison("==", jnp.equal),
+    _comparison("!=", jnp.not_equal),
+)
+
+OPERATORS = COMPARISONS | _by_name(
+    Function("+", 2, jnp.add),
+    Function("-", 2, jnp.subtract),
+    Function("*", 2, jnp.multiply),
+    Function("/", 2, jnp.divide),
+    Function("^", 2, jnp.power),
+    Function("negative", 1, jnp.negative),
+)
+
+FUNCTIONS = _by_name(
+    Function("exp", 1, jnp.exp, increasing=True),
+    Function("log", 1, jnp.log, increasing=True),
+    Function("log10", 1, jnp.log10, increasing=True),
+    Function("log1p", 1, jnp.log1p, increasing=True),
+    Function("expm1", 1, _expm1, increasing=True),
+    Function("sqrt", 1, jnp.sqrt, increasing=True),
+    Function("abs", 1, jnp.abs, branch=lambda x: x >= 0),
+    Function("fmin", 2, jnp.minimum, branch=jnp.less),
+    Function("fmax", 2, jnp.maximum, branch=jnp.less),
+    Function("sin", 1, jnp.sin),
+    Function("cos", 1, jnp.cos),
+    Function("tan", 1, jnp.tan),
+    Function("asin", 1, jnp.arcsin, increasing=True),
+    Function("acos", 1, jnp.arccos),
+    Function("atan", 1, jnp.arctan, increasing=True),
+    Function("sinh", 1, jnp.sinh, increasing=True),
+    Function("cosh", 1, jnp.cosh),
+    Function("tanh", 1, _tanh, increasing=True),
+    Function("asinh", 1, jnp.arcsinh, increasing=True),
+    Function("atanh", 1, jnp.arctanh, increasing=True),
+    Function("logit", 1, special.logit, increasing=True),
+    Function("inv_logit", 1, inv_logit, increasing=True),
+    Function("Phi", 1, special.ndtr, increasing=True),
+    Function("inv_Phi", 1, special.ndtri, increasing=True),
+    Function("erf", 1, special.erf, increasing=True),
+    Function("erfc", 1, special.erfc),
+    Function("lgamma", 1, special.gammaln),
+    Function("tgamma", 1, special.gamma),
+    Function("digamma", 1, special.digamma),
+    Function("trigamma", 1, lambda x: special.polygamma(1, x)),
+    Function("where", 3, _where),
+)
+
+NAMED_NUMBERS = {"pi": math.pi}
+
+
+def whole_power(exponent: int) -> Function:
+    """Return x^n by multiplication: faster than `pow`, and every derivative exists at 0."""
+    return Function(f"^{exponent}", 1, lambda x: x**exponent)

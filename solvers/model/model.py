@@ -1,0 +1,113 @@
+"""A model, split into what is compiled (`Formulas`) and what is passed in (`Inputs`)."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from solvers.model.expressions.evaluate import Values, evaluate
+from solvers.model.expressions.graph import Node, Op, Shape, walk
+from solvers.model.expressions.scope import Scope
+from solvers.model.families import in_domain
+from solvers.model.space import Bounds, Space
+from solvers.model.terms import Condition, Term
+from solvers.spec.fields import Floats
+
+
+class Inputs(NamedTuple):
+    """The numbers that can change without compiling. Each has a last axis for the points."""
+
+    constants: dict[str, Array]
+    lower: Array
+    upper: Array
+    reference: Array
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """The structure of a model. Equal formulas share their compiled programs."""
+
+    space: Space
+    constants: tuple[tuple[str, Shape], ...]
+    terms: tuple[Term, ...]
+    conditions: tuple[Condition, ...]
+
+    def values(self, theta: Array, inputs: Inputs) -> dict[str, Array]:
+        return inputs.constants | self.space.split(theta)
+
+    def is_valid(self, values: Values) -> Array:
+        valid = jnp.array([True])
+        results = evaluate([condition.value for condition in self.conditions], values)
+        for condition, result in zip(self.conditions, results, strict=True):
+            inside = in_domain(condition.domain, result)
+            valid &= inside.reshape(-1, inside.shape[-1]).all(axis=0)
+        return valid
+
+    @cached_property
+    def kinks(self) -> tuple[Node, ...]:
+        return kinks_of(condition.value for condition in self.conditions)
+
+
+@dataclass(frozen=True)
+class Model:
+    formulas: Formulas
+    scope: Scope
+    constants: Mapping[str, Floats]
+    bounds: Bounds
+    reference: Floats  # shape (parameters,), NaN where the model gives none
+
+    @property
+    def space(self) -> Space:
+        return self.formulas.space
+
+    def inputs(
+        self, reference: Floats | None = None, extra: Mapping[str, Floats] | None = None
+    ) -> Inputs:
+        constants = {**self.constants, **(extra or {})}
+        reference = self.reference if reference is None else reference
+        columns = {name: value[..., None] for name, value in constants.items()}
+        on_host = (columns, self.bounds.lower, self.bounds.upper, reference[:, None])
+        return Inputs(*jax.device_put(on_host))
+
+    def named(self, point: Floats) -> dict[str, float | list[float]]:
+        return {name: part.tolist() for name, part in self.space.split(point).items()}
+
+    def value_at(self, node: Node, point: Floats) -> Floats:
+        """Evaluate one node at one point. This runs op by op, so keep it off hot paths."""
+        named = {**self.constants, **self.space.split(point)}
+        values = {name: jax.device_put(np.asarray(v)[..., None]) for name, v in named.items()}
+        return np.asarray(evaluate([node], values)[0])[..., 0]
+
+    def broken_condition(self, point: Floats, among: Iterable[Condition]) -> Condition | None:
+        for condition in among:
+            if not in_domain(condition.domain, self.value_at(condition.value, point)).all():
+                return condition
+        return None
+
+
+def kinks_of(roots: Iterable[Node], poles: bool = False) -> tuple[Node, ...]:
+    """Return the nodes at which a function of the parameters may stop being smooth."""
+
+    def may_break(node: Node) -> bool:
+        if poles and node.function_name == "/":
+            return bool(node.inputs[1].parameters)
+        return node.op is Op.APPLY and node.payload.branch is not None and bool(node.parameters)
+
+    return tuple(filter(may_break, walk(roots)))
+
+
+def branch_code(kinks: Sequence[Node], values: Values) -> Array:
+    """Return a hash of the side of each kink that a point is on."""
+    code = jnp.zeros(1, dtype=jnp.int64)
+    weights = np.random.default_rng(0)
+    for kink in kinks:
+        operands = evaluate(kink.inputs, values)
+        side = operands[1] > 0 if kink.function_name == "/" else kink.payload.branch(*operands)
+        side = side.reshape(-1, side.shape[-1])
+        code += jnp.sum(side * weights.integers(1, 2**40, (len(side), 1)), axis=0)
+    return code

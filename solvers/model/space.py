@@ -1,0 +1,89 @@
+"""The parameters: their places in one flat vector, and their bounds."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from jax import Array
+from scipy.special import expit, logit
+
+from solvers.model.expressions.graph import Shape
+from solvers.spec.fields import Floats
+
+ArrayT = TypeVar("ArrayT", Array, Floats)
+
+
+@dataclass(frozen=True)
+class Space:
+    """The declared parameters, laid end to end."""
+
+    declared: tuple[tuple[str, Shape], ...]
+
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        return dict(self.declared)
+
+    @cached_property
+    def places(self) -> dict[str, range]:
+        places, start = {}, 0
+        for name, shape in self.declared:
+            places[name] = range(start, start + math.prod(shape))
+            start = places[name].stop
+        return places
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [
+            f"{name}[{element}]" if shape else name
+            for name, shape in self.declared
+            for element in range(math.prod(shape))
+        ]
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    def split(self, theta: ArrayT) -> dict[str, ArrayT]:
+        """Name the parts of an array whose first axis runs over the flat parameters."""
+        return {
+            name: theta[place.start : place.stop] if self.shapes[name] else theta[place.start]
+            for name, place in self.places.items()
+        }
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Columns of shape (parameters, 1), infinite where there is no bound.
+
+    Unconstrained coordinates are the log of the distance from a single bound, the logit
+    between two, and the parameter itself otherwise. Each increases with its parameter.
+    """
+
+    lower: Floats
+    upper: Floats
+
+    @property
+    def bounded(self) -> np.ndarray:
+        return np.isfinite(self.lower) | np.isfinite(self.upper)
+
+    def _by_kind(self, both: Floats, lower: Floats, upper: Floats, free: Floats) -> Floats:
+        has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
+        return np.select([has_lower & has_upper, has_lower, has_upper], [both, lower, upper], free)
+
+    @np.errstate(all="ignore")
+    def unconstrain(self, theta: Floats) -> Floats:
+        above, below = theta - self.lower, self.upper - theta
+        return self._by_kind(logit(above / (above + below)), np.log(above), -np.log(below), theta)
+
+    @np.errstate(all="ignore")
+    def constrain(self, free: Floats) -> Floats:
+        between = self.lower + (self.upper - self.lower) * expit(free)
+        return self._by_kind(between, self.lower + np.exp(free), self.upper - np.exp(-free), free)
+
+    @np.errstate(all="ignore")
+    def stretch(self, theta: Floats) -> Floats:
+        """Return the derivative of the unconstrained coordinates."""
+        slope = 1 / (theta - self.lower) + 1 / (self.upper - theta)
+        return np.where(self.bounded, slope, 1.0)

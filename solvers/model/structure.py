@@ -1,0 +1,145 @@
+"""Read the sparsity of the information from the model.
+
+The information is a dense border of shared parameters plus independent blocks. Vector
+parameters of one length form the blocks when no row of any term mixes two of their indices:
+block k then holds element k of each. A dense model is the case with no blocks.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solvers.model.expressions.graph import Node, Op, fold
+from solvers.model.space import Space
+from solvers.model.terms import Term
+from solvers.spec import limits
+
+# Past these sizes, arrays compile faster than scalar algebra written out, and run as fast.
+_LONGEST_UNROLLED_VECTOR = 6
+_MOST_UNROLLED_GROUPS = 9
+_MOST_PARAMETERS_PER_BLOCK = 8
+_NOWHERE = -(2**31)
+
+Spans = NDArray[np.int64]  # [..., 0] is the last block used, and [..., 1] minus the first
+
+
+@dataclass(frozen=True)
+class Group:
+    """Parameters that are eliminated together: one row of tiles in the information."""
+
+    members: tuple[tuple[str, range], ...]  # each name, with the elements of it that belong
+    per_block: bool = False
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset(name for name, _ in self.members)
+
+    @property
+    def size(self) -> int:
+        return 1 if self.per_block else sum(len(elements) for _, elements in self.members)
+
+
+@dataclass(frozen=True)
+class Structure:
+    groups: tuple[Group, ...]  # in order of elimination, those of the blocks first
+    blocks: int
+    row_blocks: dict[Term, NDArray[np.int64]]  # the block of each row of each term
+
+    def groups_in(self, parameters: frozenset[str]) -> list[int]:
+        return [index for index, group in enumerate(self.groups) if group.names & parameters]
+
+    @property
+    def working_numbers(self) -> int:
+        """Roughly how many numbers one point needs at once."""
+        shared = sum(group.size for group in self.groups if not group.per_block)
+        total = shared**2 + self.blocks * shared
+        for term in self.row_blocks:
+            width = sum(self.groups[index].size for index in self.groups_in(term.parameters))
+            total += math.prod(term.shape) * width**2
+        return total
+
+
+def read_structure(space: Space, terms: Sequence[Term], names: Sequence[str]) -> Structure:
+    """Return the structure of the information about `names`, the rest being held fixed."""
+    local = _block_parameters(space, terms, names)
+    shared = [name for name in names if name not in local]
+    limits.require_within(
+        sum(len(space.places[name]) for name in shared),
+        limits.SHARED_PARAMETERS,
+        "parameters outside independent blocks",
+        "Declare per-channel parameters as vectors, and use them element by element.",
+        "/model/parameters",
+    )
+    groups = [Group((_whole(space, name),), per_block=True) for name in local]
+    structure = Structure(
+        groups=(*groups, *_shared_groups(space, terms, shared)),
+        blocks=len(space.places[local[0]]) if local else 1,
+        row_blocks={term: np.maximum(_spans(term, local)[:, 0], 0) for term in terms},
+    )
+    limits.require_within(
+        structure.working_numbers,
+        limits.WORKING_NUMBERS,
+        "numbers per point (rows times parameters squared)",
+        "Merge identical rows with `count`, or use fewer parameters.",
+        "/model",
+    )
+    return structure
+
+
+def _whole(space: Space, name: str) -> tuple[str, range]:
+    return name, range(len(space.places[name]))
+
+
+def _shared_groups(space: Space, terms: Sequence[Term], names: Sequence[str]) -> list[Group]:
+    groups = []
+    # Eliminating the least connected parameters first keeps a sparse border sparse.
+    for name in sorted(names, key=lambda name: sum(name in term.parameters for term in terms)):
+        size = len(space.places[name])
+        if size > _LONGEST_UNROLLED_VECTOR:
+            groups.append(Group((_whole(space, name),)))
+        else:
+            groups += [Group(((name, range(i, i + 1)),)) for i in range(size)]
+    widest = max(sum(bool(group.names & term.parameters) for group in groups) for term in terms)
+    if widest > _MOST_UNROLLED_GROUPS:
+        return [Group(tuple(_whole(space, name) for name in names))]
+    return groups
+
+
+def _block_parameters(space: Space, terms: Sequence[Term], names: Sequence[str]) -> list[str]:
+    by_length: dict[int, list[str]] = defaultdict(list)
+    for name in names:
+        length = len(space.places[name])
+        if length > 1 and len(by_length[length]) < _MOST_PARAMETERS_PER_BLOCK:
+            spans = (_spans(t, [*by_length[length], name]) for t in terms if name in t.parameters)
+            if all((span.sum(axis=-1) <= 0).all() for span in spans):
+                by_length[length].append(name)
+    return max(by_length.items(), key=lambda item: item[0] * len(item[1]), default=(0, []))[1]
+
+
+def _spans(term: Term, local: Sequence[str]) -> Spans:
+    """Return the range of blocks that each row of a term depends on."""
+
+    def rule(node: Node, inputs: list[Spans]) -> Spans:
+        if node.parameters.isdisjoint(local):
+            return np.broadcast_to(_NOWHERE, (*node.shape, 2))
+        match node.op:
+            case Op.PARAMETER:
+                return np.arange(node.size)[:, None] * np.array([1, -1])
+            case Op.STACK:
+                return np.stack(inputs)
+            case Op.TAKE:
+                return inputs[0].reshape(-1, 2)[node.payload]
+            case Op.MATMUL:
+                rows = inputs[0].max(axis=-2).reshape(-1, 1, 2)
+                return np.maximum(rows, inputs[1].max(axis=0)).reshape(*node.shape, 2)
+            case Op.SUM | Op.PRODUCT:
+                return inputs[0].reshape(-1, 2).max(axis=0)
+        return reduce(np.maximum, inputs)
+
+    spans = reduce(np.maximum, fold(term.arguments, rule))
+    return np.broadcast_to(spans, (*term.shape, 2)).reshape(-1, 2)

@@ -1,0 +1,1 @@
+"""Every kind of prior, behind the one interface in `prior`."""

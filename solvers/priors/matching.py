@@ -1,0 +1,91 @@
+"""The matching prior: the solution of the field's equation that a boundary picks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from solvers.model.estimates import Estimates, refined
+from solvers.model.model import Inputs
+from solvers.model.points import Points
+from solvers.model.programs import compiled
+from solvers.priors.prior import Prior, points_per_chunk
+from solvers.priors.residual import Residual
+from solvers.spec.fields import Floats
+from solvers.spec.status import Status
+from solvers.transport.characteristics import Characteristics
+from solvers.transport.interpolation import may_interpolate, solve_smooth
+
+FIELD_EVALUATIONS_PER_POINT = 128  # typical, over both solves
+_INTERPOLATED_CHUNK = 2**21
+
+
+@dataclass(frozen=True)
+class Verified:
+    """A boundary value that solves the equation by itself. Each point confirms that it does."""
+
+    boundary: Residual
+
+    @property
+    def working_numbers(self) -> int:
+        return self.boundary.working_numbers
+
+    def __call__(self, theta: Array, inputs: Inputs, tolerance: Any) -> Estimates:
+        flow, prior, _, mismatched = self.boundary(theta, inputs, tolerance)
+        status = jnp.where(mismatched, Status.SURFACE_NEEDED, prior.status)
+        return prior._replace(status=jnp.where(flow.status == Status.INVALID_MODEL, flow.status, status))
+
+
+@dataclass(frozen=True)
+class Transported:
+    """A boundary value carried from a surface along the characteristics."""
+
+    characteristics: Characteristics
+    boundary: Residual
+
+    @property
+    def working_numbers(self) -> int:
+        return self.boundary.working_numbers
+
+    def __call__(self, theta: Any, inputs: Inputs, tolerance: Any) -> Estimates:
+        def at_feet(feet: Any) -> Estimates:
+            if not isinstance(feet, np.ndarray):
+                return self.boundary.density(feet, inputs, tolerance)
+            # Preparing the prior compiled this program, so reusing it saves a compilation.
+            estimates: Estimates = compiled(self.boundary)(feet, inputs, np.float64(tolerance)).prior
+            return estimates
+
+        return self.characteristics.solve(theta, inputs, tolerance, at_feet)
+
+
+@dataclass(frozen=True)
+class TransportedPrior(Prior):
+    density: Transported
+    # A kink could lie between the nodes of an interpolant, unseen.
+    is_smooth: bool = True
+
+    def evaluate(self, points: Points, tolerance: float, feet: bool = False) -> Estimates:
+        if self._interpolates(points, feet):
+            return solve_smooth(self._solve_each, points, self.model.bounds, tolerance)
+        return self._solve_each(points, tolerance, feet)
+
+    def chunk_size(self, points: Points, feet: bool = False) -> int:
+        return _INTERPOLATED_CHUNK if self._interpolates(points, feet) else self._solved_at_once
+
+    def _interpolates(self, points: Points, feet: bool) -> bool:
+        return self.is_smooth and not feet and may_interpolate(points, self.model.bounds)
+
+    @property
+    def _solved_at_once(self) -> int:
+        return points_per_chunk(self.density.working_numbers, FIELD_EVALUATIONS_PER_POINT)
+
+    @np.errstate(all="ignore")
+    def _solve_each(self, points: Points, tolerance: float, feet: bool = False) -> Estimates:
+        def attempt(theta: Floats, aim: float) -> Estimates:
+            estimates = self.density(theta, self.inputs, aim)
+            return estimates if feet else estimates._replace(foot=None)
+
+        pieces = points.pieces(self._solved_at_once)
+        return Estimates.joined([refined(attempt, piece.theta(), tolerance) for piece in pieces])

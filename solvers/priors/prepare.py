@@ -1,0 +1,57 @@
+"""From a prior's specification to the prior."""
+
+import numpy as np
+
+from solvers.equations.first_order import FirstOrderField
+from solvers.equations.interest import read_interest
+from solvers.model.model import Model
+from solvers.model.programs import compiled
+from solvers.priors import closed_form
+from solvers.priors.boundary import matching_prior
+from solvers.priors.prior import LogDensity, Prior
+from solvers.priors.reference import find_reference, given_reference
+from solvers.priors.residual import Residual
+from solvers.spec.fields import Floats
+from solvers.spec.priors import ExpressionSpec, MatchingSpec, ResolvedPrior
+
+
+def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | None) -> Prior:
+    density = _closed_form(spec, model)
+    given = given_reference(model, spec.reference)
+    inputs, unused_tolerance = model.inputs(given), np.float64(1)
+    if interest is None and not isinstance(spec, MatchingSpec):
+        jeffreys = compiled(closed_form.by_rule("jeffreys", model.formulas))
+
+        def model_regularity(theta: Floats) -> tuple[np.ndarray, Floats]:
+            estimates = jeffreys(theta, inputs, unused_tolerance)
+            return estimates.status, estimates.error
+
+        reference = find_reference(model, given, model_regularity)
+    else:
+        field = FirstOrderField(model.formulas, read_interest(interest, model, "A matching prior"))
+        residual = Residual(field, density)
+
+        def field_regularity(theta: Floats) -> tuple[np.ndarray, Floats]:
+            flow = compiled(residual)(theta, inputs, unused_tolerance).flow
+            return flow.status, flow.noise
+
+        reference = find_reference(model, given, field_regularity)
+
+    named = {name: np.array(value) for name, value in model.named(reference).items()}
+    spec = spec.model_copy(update={"reference": named})
+    if isinstance(spec, MatchingSpec):
+        return matching_prior(spec, model, field, residual, str(interest), reference)
+    return Prior(model, spec, density, model.inputs(reference))
+
+
+def _closed_form(spec: ResolvedPrior, model: Model) -> LogDensity:
+    """Return the prior itself or, for a matching prior, its boundary value."""
+    if isinstance(spec, MatchingSpec):
+        value = spec.boundary.value
+        if value in closed_form.RULES:
+            return closed_form.by_rule(value, model.formulas)
+        return closed_form.written(value, False, model, "/prior/boundary/value")
+    if isinstance(spec, ExpressionSpec):
+        form = "density" if spec.log_density is None else "log_density"
+        return closed_form.written(getattr(spec, form), form != "density", model, f"/prior/{form}")
+    return closed_form.by_rule(spec.kind, model.formulas)

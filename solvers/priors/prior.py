@@ -1,0 +1,59 @@
+"""The interface that every question uses."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from solvers.model.estimates import Estimates
+from solvers.model.model import Inputs, Model
+from solvers.model.points import Points
+from solvers.model.programs import compiled
+from solvers.spec.priors import ResolvedPrior
+from solvers.spec.status import Status
+
+
+class LogDensity(Hashable, Protocol):
+    """A pure, forward-differentiable JAX function. Constants and the reference are inputs."""
+
+    @property
+    def working_numbers(self) -> int: ...
+
+    def __call__(self, theta: Array, inputs: Inputs, tolerance: Any, /) -> Estimates: ...
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A prior that has been prepared on the host: its reference and its surface are settled."""
+
+    model: Model
+    spec: ResolvedPrior
+    density: LogDensity
+    inputs: Inputs
+    warnings: list[str] = field(default_factory=list)
+
+    def log_density(self, theta: Array, tolerance: float = 1e-6) -> Estimates:
+        """Evaluate inside JAX, at columns of `theta`. Open to `jit`, `jvp` and `jacfwd`."""
+        theta = jnp.asarray(theta, dtype=float)
+        estimates = self.density(theta, self.inputs, tolerance)
+        outside = jnp.any((theta < self.inputs.lower) | (theta > self.inputs.upper), axis=0)
+        status = jnp.where(outside, Status.INVALID_MODEL, estimates.status)
+        return estimates._replace(status=status).within(tolerance)
+
+    def evaluate(self, points: Points, tolerance: float, feet: bool = False) -> Estimates:
+        """Evaluate on the host, by the fastest route that this prior has."""
+        program = compiled(self.density)
+        estimates: Estimates = program(points.theta(), self.inputs, np.float64(tolerance))
+        return estimates.within(tolerance)
+
+    def chunk_size(self, points: Points, feet: bool = False) -> int:
+        """Return how many points to evaluate at once."""
+        return points_per_chunk(self.density.working_numbers, passes=1)
+
+
+def points_per_chunk(working_numbers: int, passes: int) -> int:
+    """Size a chunk to take about a second on a CPU, and to fit in modest memory."""
+    return int(np.clip(2**27 // (working_numbers * max(passes, 16)), 8, 2**18))

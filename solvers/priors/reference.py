@@ -1,0 +1,93 @@
+"""The reference point, and the fixed probes around it."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from solvers.model.model import Model
+from solvers.model.points import assign
+from solvers.model.space import Bounds
+from solvers.spec.errors import Refusal, pointer_to
+from solvers.spec.fields import Floats
+from solvers.spec.status import Status
+
+# Gives the status of the model and the interest, and the rounding noise, at columns of theta.
+Regularity = Callable[[Floats], tuple[np.ndarray, Floats]]
+
+_MOVES_PER_SCALE = 8
+_MOVE_SCALES = (1, 0.1, 3, 0.01, 10, 1e-3, 100, 1e4)
+_FARTHEST_LOG_MOVE = 12
+_WELL_CONDITIONED = 1e-9
+_PROBE_RADII = (0.5, 1, 2, 3)
+_PROBES_PER_RADIUS = 12
+_FARTHEST_LOG_PROBE = 6
+
+
+def given_reference(model: Model, overrides: Mapping[str, Floats]) -> Floats:
+    """Return what the prior gives, else what the model gives, else NaN."""
+    reference = model.reference.copy()
+    for key in sorted(overrides, key=lambda key: key not in model.space.places):
+        pointer = pointer_to("prior", "reference", key)
+        assign(reference, key, overrides[key], model.space, model.bounds, pointer)
+    return reference
+
+
+def find_reference(model: Model, given: Floats, regularity: Regularity) -> Floats:
+    """Complete the given values with the first of a fixed list at which all is regular."""
+    candidates = np.where(np.isnan(given)[:, None], _candidates(model.bounds), given[:, None])
+    status, noise = regularity(candidates[:, :1])
+    if status[0] == Status.OK and noise[0] <= _WELL_CONDITIONED:
+        return candidates[:, 0]
+    status, noise = regularity(candidates)
+    regular = status == Status.OK
+    if not regular.any():
+        raise _refusal(model, given, candidates[:, 0], status)
+    good_enough = max(_WELL_CONDITIONED, 100 * noise[regular].min())
+    return candidates[:, np.argmax(regular & (noise <= good_enough))]
+
+
+def probes(reference: Floats, spread: Floats, bounds: Bounds) -> Floats:
+    """Return points around the reference, at a few standard errors in every direction."""
+    centre, spread = reference[:, None], spread[:, None]
+    inward = np.minimum(spread, (bounds.upper - bounds.lower) / 2)
+    centre = centre + inward * (centre == bounds.lower) - inward * (centre == bounds.upper)
+    scale = spread * bounds.stretch(centre)
+    # A large sample must not shrink the probes to a point, since the grid will not shrink.
+    if bounds.bounded.any():
+        scale = scale / min(1, scale[bounds.bounded].max())
+    normal = np.random.RandomState(0).standard_normal((len(centre), _PROBES_PER_RADIUS // 2))
+    moves = scale * np.hstack([r * sign * normal for r in _PROBE_RADII for sign in (1, -1)])
+    return bounds.constrain(bounds.unconstrain(centre) + _capped(moves, bounds, _FARTHEST_LOG_PROBE))
+
+
+def _candidates(bounds: Bounds) -> Floats:
+    # RandomState's stream is frozen, so no upgrade of NumPy can change a default prior.
+    sizes = np.random.RandomState(0).uniform(0.2, 1, (len(bounds.lower), _MOVES_PER_SCALE))
+    signs = np.random.RandomState(1).choice([-1, 1], sizes.shape)
+    signs[:, :3], signs[:, 3] = 1, -1
+    moves = np.hstack([0 * sizes[:, :1], *(scale * signs * sizes.round(2) for scale in _MOVE_SCALES)])
+    return bounds.constrain(_capped(moves, bounds, _FARTHEST_LOG_MOVE))
+
+
+def _capped(moves: Floats, bounds: Bounds, farthest: float) -> Floats:
+    return np.where(bounds.bounded, np.clip(moves, -farthest, farthest), moves)
+
+
+def _refusal(model: Model, given: Floats, first: Floats, status: np.ndarray) -> Refusal:
+    """Name the fault at the point that came nearest to being regular."""
+    is_given = not np.isnan(given).any()
+    where = "at the reference point" if is_given else "at every point tried"
+    move = "Give another `reference`" if is_given else "Give a `reference` at which it is not"
+    if (status == Status.DEGENERATE_INTEREST).any():
+        detail = f"The interest is undefined or has no gradient {where}. {move}."
+        return Refusal("degenerate_interest", detail, "/interest")
+    broken = model.broken_condition(first, model.formulas.conditions)
+    if broken and (status == Status.INVALID_MODEL).all():
+        detail = f"The model is invalid {where}: {broken.complaint}. {move}, or declare bounds."
+        return Refusal("invalid_model", detail, broken.pointer)
+    detail = (
+        f"The Fisher information is singular or not positive definite {where}: the data cannot "
+        "separate the parameters. Remove a redundant parameter, add an observation that "
+        "measures it, centre the covariates, or give a `reference` at which the model is regular."
+    )
+    return Refusal("singular_information", detail, "/model")

@@ -1,0 +1,36 @@
+"""The questions. Routes, the command and notebooks all go through `ask`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from solvers.questions.check import CheckPlan
+from solvers.questions.information import InformationPlan
+from solvers.questions.plan import Plan
+from solvers.questions.prior import PriorPlan
+from solvers.spec.answers import Answer
+from solvers.spec.requests import CheckRequest, InformationRequest, PriorRequest, Request
+
+Progress = Callable[[int, int], None]  # chunks done, chunks in all
+
+_PLANS: dict[type[Request], Callable[[Any], Plan[Any, Any]]] = {
+    PriorRequest: PriorPlan,
+    CheckRequest: CheckPlan,
+    InformationRequest: InformationPlan,
+}
+
+
+def plan_for(request: Request) -> Plan[Any, Any]:
+    return _PLANS[type(request)](request)
+
+
+def ask(request: Request, progress: Progress = lambda done, total: None) -> Answer:
+    """Answer a request, or raise a `Refusal`."""
+    return carry_out(plan_for(request), progress)
+
+
+def carry_out(plan: Plan[Any, Any], progress: Progress) -> Answer:
+    chunks, parts = plan.chunks(), []
+    for done, chunk in enumerate(chunks):
+        progress(done, len(chunks))
+        parts.append(plan.run(chunk))
+    return plan.combine(parts)

@@ -1,0 +1,73 @@
+"""A question is a plan, independent chunks of work, and a combination of their results."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from solvers.model.build import build_model
+from solvers.model.estimates import Estimates
+from solvers.model.points import Points, read_grid, read_points
+from solvers.spec import limits
+from solvers.spec.answers import Answer, Failure
+from solvers.spec.fields import Floats
+from solvers.spec.requests import Request
+from solvers.spec.status import EXPLANATIONS, Status
+
+Chunk = TypeVar("Chunk", covariant=True)
+Part = TypeVar("Part")
+
+
+class Plan(Protocol[Chunk, Part]):
+    def chunks(self) -> Sequence[Chunk]: ...
+
+    def run(self, chunk: Any) -> Part:
+        """Do one chunk. The result depends on nothing but the request and the chunk."""
+
+    def combine(self, parts: Sequence[Part]) -> Answer: ...
+
+
+class PointwisePlan:
+    """What the questions with an answer at each point have in common."""
+
+    def __init__(self, request: Request) -> None:
+        self.model = build_model(request.model)
+        space, bounds = self.model.space, self.model.bounds
+        self._pointer = "/points" if request.grid is None else "/grid"
+        self.points: Points = (
+            read_points(request.points or {}, space, bounds)
+            if request.grid is None
+            else read_grid(request.grid, space, bounds)
+        )
+
+    def require_answer_fits(self, numbers_per_point: int) -> None:
+        limits.require_within(
+            self.points.size * numbers_per_point,
+            limits.ANSWER_NUMBERS,
+            "numbers in the answer",
+            "Ask for fewer points at a time.",
+            self._pointer,
+        )
+
+    def shaped(self, values: Floats) -> Floats:
+        """Move the last axis to the front, and give it the shape of the points."""
+        return np.moveaxis(values, -1, 0).reshape((*self.points.shape, *values.shape[:-1]))
+
+    def axes(self) -> dict[str, Floats]:
+        return {c.name: c.values for c in self.points.coordinates} if self.points.is_grid else {}
+
+    def failures(self, status: np.ndarray) -> dict[str, Failure]:
+        failed = np.flatnonzero(status)
+        causes, firsts, counts = np.unique(status[failed], return_index=True, return_counts=True)
+        failures = {}
+        for cause, position, count in zip(map(Status, causes), failed[firsts], counts, strict=True):
+            example = self.model.named(self.points.at(np.array([position])).theta()[:, 0])
+            detail, remedy = EXPLANATIONS[cause]
+            failures[cause.name.lower()] = Failure(
+                count=count, example=example, detail=detail, remedy=remedy
+            )
+        return failures
+
+
+def largest_error(estimates: Estimates) -> float:
+    return float(np.fmax.reduce(estimates.error, initial=0.0))

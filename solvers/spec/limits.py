@@ -1,0 +1,25 @@
+"""Stated limits, each checked before the memory that it guards is allocated."""
+
+from solvers.spec.errors import Refusal
+
+BODY_BYTES = 64 * 2**20
+NAME_CHARACTERS = 64
+EXPRESSION_CHARACTERS = 100_000
+EXPRESSION_DEPTH = 64
+OPERATIONS = 20_000  # in all the expressions of one request
+ARRAY_ELEMENTS = 5_000_000  # in one constant, or one intermediate value at one point
+DECLARATIONS = 1_000  # each of: parameters, constants, definitions, observations
+PARAMETERS = 2_500  # scalars, after vectors are counted out
+SHARED_PARAMETERS = 250  # those outside the independent blocks
+GIVEN_INFORMATION_SIZE = 40
+WORKING_NUMBERS = 200_000_000  # held at once for one point
+COUNT = 10**12
+POINTS = 20_000_000
+AXES = 20
+ANSWER_NUMBERS = 50_000_000
+
+
+def require_within(amount: int, limit: int, what: str, remedy: str, pointer: str | None) -> None:
+    if amount > limit:
+        detail = f"Too many {what}: {amount:,}, and the limit is {limit:,}. {remedy}"
+        raise Refusal("limit_exceeded", detail, pointer)

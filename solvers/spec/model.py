@@ -1,0 +1,77 @@
+"""The `model` of a request."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, FailFast, Field, PrivateAttr, model_validator
+
+from solvers.spec import limits
+from solvers.spec.fields import Expression, Name, Number, Numbers, Spec
+
+
+class ParameterSpec(Spec):
+    lower: Number | None = None
+    upper: Number | None = None
+    size: int | None = Field(
+        None, strict=True, ge=1, le=limits.PARAMETERS, description="Makes the parameter a vector."
+    )
+    reference: Numbers | None = Field(None, description="Its value at the reference point.")
+
+    @model_validator(mode="after")
+    def _bounds_are_ordered(self) -> Self:
+        if self.lower is not None and self.upper is not None and self.lower >= self.upper:
+            raise ValueError("`lower` must be less than `upper`; a fixed value is a constant")
+        return self
+
+
+class ObservationSpec(Spec):
+    name: Name
+    distribution: Expression = Field(description="A family with its arguments: `poisson(s + b)`.")
+    count: int = Field(1, strict=True, ge=1, le=limits.COUNT, description="Independent repeats.")
+
+    _written_as_text: bool = PrivateAttr(default=False)
+
+    @property
+    def distribution_path(self) -> tuple[str, ...]:
+        """Where the distribution stands in the request, relative to this observation."""
+        return () if self._written_as_text else ("distribution",)
+
+
+def _read_statement(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    name, tilde, distribution = value.partition("~")
+    if not tilde:
+        raise ValueError("Write an observation as `x ~ family(arguments)`")
+    observation = ObservationSpec(name=name.strip(), distribution=distribution.strip())
+    observation._written_as_text = True
+    return observation
+
+
+Observation = Annotated[
+    ObservationSpec, BeforeValidator(_read_statement, json_schema_input_type=str | ObservationSpec)
+]
+_InformationRow = Annotated[
+    list[Expression], FailFast(), Field(max_length=limits.GIVEN_INFORMATION_SIZE)
+]
+
+
+class ModelSpec(Spec):
+    parameters: dict[Name, ParameterSpec] = Field(min_length=1, max_length=limits.DECLARATIONS)
+    constants: dict[Name, Numbers] = Field({}, max_length=limits.DECLARATIONS)
+    definitions: dict[Name, Expression] = Field(
+        {}, max_length=limits.DECLARATIONS, description="Each may use those before it."
+    )
+    observations: list[Observation] | None = Field(
+        None, min_length=1, max_length=limits.DECLARATIONS, description="Independent statements."
+    )
+    information: list[_InformationRow] | None = Field(
+        None,
+        max_length=limits.GIVEN_INFORMATION_SIZE,
+        description="The Fisher information matrix, in place of `observations`.",
+    )
+
+    @model_validator(mode="after")
+    def _has_one_source_of_information(self) -> Self:
+        if (self.observations is None) == (self.information is None):
+            raise ValueError("Give exactly one of `observations` and `information`")
+        return self

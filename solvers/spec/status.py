@@ -1,0 +1,63 @@
+"""Why a point has no value."""
+
+import enum
+
+
+class Status(enum.IntEnum):
+    OK = 0
+    INVALID_MODEL = enum.auto()
+    SINGULAR_INFORMATION = enum.auto()
+    DEGENERATE_INTEREST = enum.auto()
+    PRIOR_UNDEFINED = enum.auto()
+    MISSES_SURFACE = enum.auto()
+    CROSSES_SURFACE_TWICE = enum.auto()
+    NOT_SMOOTH = enum.auto()
+    BOUNDARY_UNDEFINED = enum.auto()
+    SURFACE_NEEDED = enum.auto()
+    TOLERANCE_NOT_MET = enum.auto()
+
+
+EXPLANATIONS: dict[Status, tuple[str, str]] = {
+    Status.INVALID_MODEL: (
+        "An argument of a family is outside its range here, or is not a finite number.",
+        "Declare bounds that keep every argument in range, or leave this point out.",
+    ),
+    Status.SINGULAR_INFORMATION: (
+        "The Fisher information is singular or infinite here, to working precision.",
+        "Move off the bound, centre the covariates, or remove a redundant parameter.",
+    ),
+    Status.DEGENERATE_INTEREST: (
+        "The interest has no finite, non-zero gradient here.",
+        "Leave this point out, or use a monotone function of the interest that is regular here.",
+    ),
+    Status.PRIOR_UNDEFINED: (
+        "The prior is zero, negative, infinite or without a derivative here.",
+        "Give a density that is positive and smooth, or leave this point out.",
+    ),
+    Status.MISSES_SURFACE: (
+        "The characteristic through this point ends without meeting the boundary surface.",
+        "Choose a `boundary.surface` that it crosses, or a `reference` nearer to this point.",
+    ),
+    Status.CROSSES_SURFACE_TWICE: (
+        "The characteristic through this point meets the boundary surface more than once.",
+        "Choose a `boundary.surface` that it crosses once, such as a level of the interest.",
+    ),
+    Status.NOT_SMOOTH: (
+        "A kink, jump or pole of the model or the interest lies between this point and the "
+        "boundary surface.",
+        "Write the model with smooth functions, or put the surface on this side of the break.",
+    ),
+    Status.BOUNDARY_UNDEFINED: (
+        "The boundary value is not positive and finite where this characteristic meets the "
+        "surface.",
+        "Choose another `boundary.value` or `boundary.surface`.",
+    ),
+    Status.SURFACE_NEEDED: (
+        "The boundary value solves the matching equation near the reference point, but not here.",
+        "Give a `boundary.surface`.",
+    ),
+    Status.TOLERANCE_NOT_MET: (
+        "The numerical error could not be brought within `tolerance`.",
+        "Raise `tolerance`, centre the covariates, or put the surface nearer to this point.",
+    ),
+}

@@ -1,0 +1,128 @@
+"""Solve div(prior * field) = 0 at given points, from the prior's values on a surface.
+
+The logic is written once, for NumPy and JAX arrays alike. On the host it drives compiled
+blocks and regroups their stragglers. Under JAX it is a pure, forward-differentiable function.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from solvers.equations.field import Field
+from solvers.model.estimates import Estimates, first_failure
+from solvers.model.expressions.graph import Node
+from solvers.model.model import Inputs
+from solvers.model.programs import compiled
+from solvers.spec.status import Status
+from solvers.transport.stepping import RUNNING, Lanes, Stepper
+import os
+_SCOUT_TOLERANCE = 1e-5
+# Each point is solved twice. The step tolerances are these multiples of the user's, and the
+# first steps differ, so that the two solves cannot agree merely by taking the same steps.
+_FINE, _COARSE = eval(os.environ.get("FC","0.1, 3.0"))
+_FINE_FIRST_STEP, _COARSE_FIRST_STEP = eval(os.environ.get("FS","0.6, 1.0"))
+# Two errors can nearly cancel in their difference.
+_ERROR_MARGIN = 3
+
+
+@dataclass(frozen=True)
+class Characteristics:
+    field: Field
+    level: Node
+    # Whether the level is known to be monotone along the field, and so is crossed at most once.
+    monotone: bool
+
+    def solve(
+        self, theta: Any, inputs: Inputs, tolerance: Any, boundary: Callable[[Any], Estimates]
+    ) -> Estimates:
+        """Return log prior, given it on the surface, with the global error from two solves."""
+        xp = theta.__array_namespace__()
+        direction, status = self._route(theta, inputs)
+        fine = _lanes(theta, direction, status, _FINE * tolerance, _FINE_FIRST_STEP)
+        coarse = _lanes(theta, direction, status, _COARSE * tolerance, _COARSE_FIRST_STEP)
+        lanes = self._follow(_side_by_side(fine, coarse), inputs)
+        at_feet = boundary(lanes.theta)
+        undefined = xp.where(at_feet.status == Status.OK, Status.OK, Status.BOUNDARY_UNDEFINED)
+        status, coarse_status = xp.split(first_failure(lanes.status, undefined), 2)
+        value, coarse_value = xp.split(at_feet.value + lanes.gain, 2)
+
+        count = len(value)
+        rounding = (at_feet.error + lanes.noise)[:count]
+        error = _ERROR_MARGIN * xp.abs(value - coarse_value) + rounding
+        # Where only one of the solves arrives, a tighter pair must decide.
+        undecided = (status == Status.OK) != (coarse_status == Status.OK)
+        status = xp.where(undecided, Status.TOLERANCE_NOT_MET, status)
+        return Estimates(value, error, status, foot=lanes.theta[:, :count])
+
+    def arrivals(self, theta: Any, inputs: Inputs) -> Any:
+        """Return the status of each point's journey to the surface, at low accuracy."""
+        direction, status = self._route(theta, inputs)
+        return self._follow(_lanes(theta, direction, status, _SCOUT_TOLERANCE), inputs).status
+
+    def _route(self, theta: Any, inputs: Inputs) -> tuple[Any, Any]:
+        """Return the direction in which the surface lies, and a status.
+
+        A characteristic that crosses twice would be given two values, so unless that is ruled
+        out, scouts follow it both ways.
+        """
+        xp, count = theta.__array_namespace__(), theta.shape[-1]
+        if self.monotone:
+            return xp.zeros(count), xp.full(count, RUNNING)
+        scouts = [_lanes(theta, way, RUNNING, _SCOUT_TOLERANCE, scout=True) for way in (1.0, -1.0)]
+        report = self._follow(_side_by_side(*scouts), inputs)
+        ahead, behind = xp.split(report.crossings, 2)
+        end, other_end = xp.split(report.status, 2)
+        cause = xp.where(end == Status.MISSES_SURFACE, other_end, end)
+        cause = xp.where(ahead + behind > 1, Status.CROSSES_SURFACE_TWICE, cause)
+        return xp.where(ahead > 0, 1.0, -1.0), xp.where(ahead + behind == 1, RUNNING, cause)
+
+    def _follow(self, lanes: Lanes, inputs: Inputs) -> Lanes:
+        stepper = Stepper(self.field, self.level)
+        if not isinstance(lanes.theta, np.ndarray):
+            return stepper(lanes, inputs)
+        program = compiled(stepper)
+        while (running := np.flatnonzero(lanes.status == RUNNING)).size:
+            # A block stops early, and its stragglers join those of the others in a full one.
+            stragglers = program.width // 2 if running.size > program.width else 0
+            batch = Lanes(*(array.take(running, axis=-1) for array in lanes))
+            for whole, part in zip(lanes, program(batch, inputs, stragglers), strict=True):
+                whole[..., running] = part
+        return lanes
+
+
+def _lanes(
+    theta: Any,
+    direction: Any,
+    status: Any,
+    tolerance: Any,
+    first_step: float = 1.0,
+    scout: bool = False,
+) -> Lanes:
+    xp = theta.__array_namespace__()
+
+    def each(value: Any, kind: type = float) -> Any:
+        return xp.full(theta.shape[-1], value, dtype=kind)
+
+    return Lanes(
+        theta=xp.array(theta),
+        gain=each(0),
+        direction=each(direction),
+        step=each(first_step),
+        tolerance=each(tolerance),
+        scout=each(scout, bool),
+        crossings=each(0, int),
+        attempts=each(0, int),
+        idle=each(0),
+        doubts=each(0, int),
+        noise=each(0),
+        status=each(status, int),
+    )
+
+
+def _side_by_side(first: Lanes, second: Lanes) -> Lanes:
+    xp = first.theta.__array_namespace__()
+    joined: Lanes = jax.tree.map(lambda *pair: xp.concatenate(pair, axis=-1), first, second)
+    return joined

@@ -1,0 +1,112 @@
+"""Tensor Chebyshev interpolation over the box that a set of points spans."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebpts2, chebvander
+
+from solvers.model.points import Coordinate, Points
+from solvers.model.space import Bounds
+from solvers.spec.fields import Floats
+
+_PARTIAL_SUMS_PER_PASS = 2**17  # about what the cache holds
+
+
+@dataclass(frozen=True)
+class Axis:
+    """`count` Chebyshev nodes over a coordinate's range, in its unconstrained form."""
+
+    coordinate: Coordinate
+    bounds: Bounds  # of this coordinate alone, moved out where the values touch them
+    ends: tuple[float, float]
+    count: int
+    # A grid's own values are the best nodes, when there are no more of them than are needed.
+    may_use_own_values: bool
+
+    @staticmethod
+    def spanning(coordinate: Coordinate, bounds: Bounds, count: int, is_grid: bool) -> "Axis":
+        values, row = coordinate.values, coordinate.rows[0]
+        low, high = values.min(), values.max()
+        lower, upper = bounds.lower[row], bounds.upper[row]
+        if low == lower < high:
+            lower = lower - (values[values > low].min() - low)
+        if high == upper > low:
+            upper = upper + (high - values[values < high].max())
+        own = Bounds(lower, upper)
+        return Axis(coordinate, own, (low, high), count if high > low else 1, is_grid)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.count == 1 or self._uses_own_values
+
+    @property
+    def _uses_own_values(self) -> bool:
+        return self.may_use_own_values and len(self.coordinate.values) <= self.count
+
+    @cached_property
+    def nodes(self) -> Floats:
+        if self.is_exact:
+            return self.coordinate.values if self._uses_own_values else self.coordinate.values[:1]
+        low, high = self.bounds.unconstrain(np.array(self.ends))
+        nodes = self.bounds.constrain(low + (high - low) * (chebpts2(self.count) + 1) / 2)
+        nodes[[0, -1]] = self.ends
+        return np.clip(nodes, *self.ends)
+
+    def unit_interval(self, values: Floats) -> Floats:
+        low, high = self.bounds.unconstrain(np.array(self.ends))
+        return 2 * (self.bounds.unconstrain(values) - low) / (high - low) - 1
+
+    @cached_property
+    def to_coefficients(self) -> Floats:
+        if self.is_exact:
+            return np.eye(len(self.nodes))
+        return np.linalg.inv(chebvander(chebpts2(self.count), self.count - 1))
+
+    def basis(self, part: slice = slice(None)) -> Floats:
+        """Return the basis functions at the coordinate's values, as (nodes, values)."""
+        values = self.coordinate.values[part]
+        if self.is_exact:
+            return np.eye(len(values)) if self._uses_own_values else np.ones((1, len(values)))
+        return chebvander(self.unit_interval(values), self.count - 1).T
+
+    @property
+    def lebesgue_constant(self) -> float:
+        """Bound the factor by which interpolation magnifies errors at the nodes."""
+        return 1.0 if self.is_exact else 1 + 2 / math.pi * math.log(self.count)
+
+    def spectrum(self, table: Floats, position: int) -> Floats:
+        """Return each degree's largest coefficient, over the table's lines along this axis."""
+        coefficients = np.tensordot(self.to_coefficients, table, (1, position))
+        return np.abs(coefficients).reshape(len(coefficients), -1).max(axis=1)
+
+
+def node_grid(points: Points, axes: list[Axis]) -> Points:
+    coordinates = tuple(replace(axis.coordinate, values=axis.nodes) for axis in axes)
+    return Points(points.fixed, coordinates, is_grid=True)
+
+
+def interpolate(table: Floats, axes: list[Axis], points: Points) -> Floats:
+    """Return the interpolant of a table of values at the nodes, at the points, in flat order."""
+    for axis in axes:
+        # Each contraction moves its axis to the end, so a full round restores the order.
+        table = np.tensordot(table, axis.to_coefficients, (0, 1))
+    if points.is_grid:
+        for axis in axes:
+            table = np.tensordot(table, axis.basis(), (0, 0))
+        return table.ravel()
+
+    longest = int(np.argmax(table.shape))
+    others = axes[:longest] + axes[longest + 1 :]
+    matrix = np.moveaxis(table, longest, -1).reshape(-1, table.shape[longest])
+    values = np.empty(points.size)
+    stride = max(2048, _PARTIAL_SUMS_PER_PASS // len(matrix))
+    for start in range(0, points.size, stride):
+        part = slice(start, start + stride)
+        sums = matrix @ axes[longest].basis(part)
+        for axis in others:
+            basis = axis.basis(part)
+            sums = np.einsum("kmn,kn->mn", sums.reshape(len(basis), -1, sums.shape[-1]), basis)
+        values[part] = sums[0]
+    return values

@@ -1,0 +1,230 @@
+"""Follow a block of characteristics to a surface, each with its own step size.
+
+diffrax takes each Runge-Kutta step over [0, 1], on the field scaled by each lane's step. So
+one block vectorises as a single ODE, yet no point's result depends on its neighbours, and a
+failing point spoils nothing. Steps are in the field's own time, until the surface is within
+reach. The last one then uses the level function as its clock and ends on the surface exactly
+(Hénon's method), with no root finding.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.lax import stop_gradient
+
+from solvers.equations.field import Field, Flow
+from solvers.model.expressions.graph import Node
+from solvers.model.model import Inputs, branch_code, kinks_of
+from solvers.model.scalar import Scalar
+from solvers.spec.status import Status
+
+RUNNING = -1
+MOST_STEPS = 1000
+_SOLVER = diffrax.Dopri8(scan_kind="lax")
+_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+
+# A lane gives up when its `idle` score passes this. A step that closes a vanishing and
+# shrinking share of the gap scores 1, and so does a scout's step away from the surface.
+_PATIENCE = 16
+_VANISHING_SHARE = 1e-8
+_IDLE_PER_REJECTION = 0.25
+# A step that meets both the surface and an obstacle is halved, to see which came first.
+_SCOUT_DOUBTS, _DOUBTS = 8, 60
+
+
+class Lanes(NamedTuple):
+    """The state of each characteristic, in NumPy or JAX arrays."""
+
+    theta: Any
+    gain: Any  # log prior at the start, less log prior here
+    direction: Any  # 1 with the field, -1 against it; at the start, 0 for "toward the surface"
+    step: Any  # at the start, as a multiple of the distance that the level's slope predicts
+    tolerance: Any  # on each step's error
+    scout: Any  # a scout passes through the surface, and counts its crossings
+    crossings: Any
+    attempts: Any
+    idle: Any
+    doubts: Any
+    noise: Any
+    status: Any
+
+
+class _View(NamedTuple):
+    """What a lane sees at one point."""
+
+    level: Array
+    distance: Array  # to the surface along the field, were the level's slope to stay as it is
+    spread: Array
+    noise: Array
+    branch: Array
+    status: Array
+
+
+class _Trial(NamedTuple):
+    theta: Array
+    gain: Array
+    theta_error: Array
+    gain_error: Array
+    length: Array
+    landing: Array
+    outside: Array
+
+
+_Loop = tuple[Array, Array, Lanes, _View, _Trial]
+
+
+@dataclass(frozen=True)
+class Stepper:
+    field: Field
+    level: Node  # zero on the surface
+
+    @property
+    def working_numbers(self) -> int:
+        return self.field.working_numbers
+
+    def __call__(self, lanes: Lanes, inputs: Inputs, stragglers: Any = 0) -> Lanes:
+        """Advance until at most `stragglers` lanes are still running."""
+
+        @jax.jit  # traced once, though diffrax and the loop below both call it
+        def sense(theta: Array) -> tuple[Flow, Array, Array]:
+            flow = self.field(theta, inputs)
+            level = Scalar(self.field.formulas, self.level)
+            return flow, *jax.jvp(lambda moved: level(moved, inputs), (theta,), (flow.velocity,))
+
+        def view(theta: Array) -> _View:
+            flow, level, slope = sense(theta)
+            values = self.field.formulas.values(theta, inputs)
+            branch = flow.branch + 3 * branch_code(kinks_of([self.level], poles=True), values)
+            distance = jnp.where(level == 0, 0, -level / slope)
+            return _View(level, *stop_gradient((distance, flow.spread, flow.noise)), branch, flow.status)
+
+        def scaled_field(_: Any, state: Any, control: Any) -> tuple[Array, Array]:
+            landing, advance = control
+            flow, _, slope = sense(state[0])
+            scale = advance / jnp.where(landing, slope, 1)
+            return flow.velocity * scale, flow.divergence * scale
+
+        term: Any = diffrax.ODETerm(scaled_field)
+
+        def iterate(loop: _Loop) -> _Loop:
+            # Each pass judges the last trial and makes the next, so `view` is compiled once.
+            is_first, _, lanes, here, trial = loop
+            there = view(trial.theta)
+            lanes, here = jax.lax.cond(
+                is_first,
+                lambda: (_start(lanes, there), there),
+                lambda: _judge(lanes, here, trial, there, inputs),
+            )
+            go_on = jnp.sum(lanes.status == RUNNING) > stragglers
+            trial = jax.lax.cond(go_on, lambda: _try_step(term, lanes, here, inputs), lambda: trial)
+            return jnp.array(False), go_on, lanes, here, trial
+
+        zero, no = jnp.zeros_like(lanes.gain), jnp.zeros_like(lanes.scout)
+        blank = _View(zero, zero, lanes.theta, zero, zero.astype(int), zero.astype(int))
+        stay = _Trial(lanes.theta, zero, lanes.theta, zero, zero, no, no)
+        start = (jnp.array(True), jnp.array(True), lanes, blank, stay)
+        return jax.lax.while_loop(lambda loop: loop[1], iterate, start)[2]
+
+
+def _start(lanes: Lanes, here: _View) -> Lanes:
+    """Set out on the new lanes, and leave those that are being resumed as they are."""
+    new = (lanes.attempts == 0) & (lanes.status == RUNNING)
+    reach = jnp.abs(here.distance)
+    reach = jnp.where(jnp.isfinite(reach) & ((reach > 0) | ~lanes.scout), reach, 1.0)
+    status = jnp.where(jnp.isnan(here.level), Status.MISSES_SURFACE, RUNNING)
+    status = jnp.where(here.status == Status.OK, status, here.status)
+    toward = jnp.where(here.distance < 0, -1.0, 1.0)
+    return lanes._replace(
+        direction=jnp.where(lanes.direction == 0, toward, lanes.direction),
+        step=jnp.where(new, lanes.step * reach, lanes.step),
+        noise=jnp.maximum(lanes.noise, here.noise),
+        status=jnp.where(new, status, lanes.status),
+    )
+
+
+def _try_step(term: Any, lanes: Lanes, here: _View, inputs: Inputs) -> _Trial:
+    ahead = here.distance * lanes.direction
+    landing = ~lanes.scout & (ahead >= 0) & (LAND * ahead <= lanes.step)
+    # A scout stops just past the predicted crossing, or one step could hide two of them.
+    just_past = jnp.clip(1.5 * ahead, lanes.step / 10, lanes.step)
+    length = jnp.where(landing, ahead, jnp.where(lanes.scout & (ahead > 0), just_past, lanes.step))
+    control = (landing, jnp.where(landing, -here.level, lanes.direction * length))
+
+    state = (lanes.theta, lanes.gain)
+    unused = (jnp.array(True), jax.tree.map(jnp.zeros_like, state))
+    (theta, gain), errors, *_ = _SOLVER.step(term, 0.0, 1.0, state, control, unused, True)
+
+    # A surface may lie on a bound, and rounding may leave the foot just beyond it.
+    inside = jnp.where(theta < inputs.lower, inputs.lower, theta)
+    inside = jnp.where(theta > inputs.upper, inputs.upper, inside)
+    slack = jnp.where(landing, 1e-12 * jnp.abs(theta - lanes.theta), 0)
+    outside = jnp.any(jnp.abs(theta - inside) > slack, axis=0)
+    theta = jnp.where(outside, theta, inside)
+    return _Trial(theta, gain, *stop_gradient(errors), length, landing, outside)
+
+
+def _error_ratio(lanes: Lanes, here: _View, trial: _Trial, there: _View, inputs: Inputs) -> Array:
+    """Return the step's error over what is allowed, in units that need no scale from the user."""
+    tolerance = jnp.maximum(lanes.tolerance, here.noise)
+    to_bound = jnp.minimum(jnp.abs(trial.theta - inputs.lower), jnp.abs(inputs.upper - trial.theta))
+    unit = jnp.minimum(to_bound, jnp.fmin(here.spread, there.spread) * (1 + trial.length))
+    allowed = tolerance * unit + _ROUNDING * (jnp.abs(lanes.theta) + jnp.abs(trial.theta)) + 1e-300
+    ratios = (jnp.abs(trial.theta_error) / allowed, jnp.abs(trial.gain_error) / tolerance)
+    of_theta, of_gain = (jnp.where(jnp.isnan(ratio), jnp.inf, ratio) for ratio in ratios)
+    return stop_gradient(jnp.maximum(of_theta.max(axis=0), of_gain))
+
+
+def _judge(
+    lanes: Lanes, here: _View, trial: _Trial, there: _View, inputs: Inputs
+) -> tuple[Lanes, _View]:
+    """Accept or reject each trial, size the next, and end the lanes that are done."""
+    running = lanes.status == RUNNING
+    ratio = _error_ratio(lanes, here, trial, there, inputs)
+    accurate = running & (ratio <= 1)
+    kinked, lost = there.branch != here.branch, ~jnp.isfinite(there.level)
+    blocked = trial.outside | (there.status != Status.OK) | kinked | lost
+    crossed = ~lost & ((there.level >= 0) != (here.level >= 0))
+    accepted = accurate & ~blocked
+    in_doubt = accurate & blocked & (crossed | lost | trial.landing)
+    doubts = lanes.doubts + in_doubt
+    out_of_doubts = doubts >= jnp.where(lanes.scout, _SCOUT_DOUBTS, _DOUBTS)
+
+    growth = jnp.clip(SAFE * jax.lax.rsqrt(jnp.sqrt(jnp.sqrt(ratio))), 0.1, 5.0)  # ratio^(-1/8)
+    step = trial.length * jnp.where(in_doubt, 0.5, growth)
+    overshot = accepted & crossed & ~lanes.scout
+    direction = jnp.where(overshot, -lanes.direction, lanes.direction)
+
+    share, last_share = step / jnp.abs(there.distance), trial.length / jnp.abs(here.distance)
+    stalling = (share < _VANISHING_SHARE) & (share <= last_share)
+    receding = lanes.scout & ~(there.distance * direction > 0)
+    score = jnp.where(accepted, jnp.where(stalling | receding, 1.0, -1.0), _IDLE_PER_REJECTION)
+    idle = jnp.maximum(lanes.idle + score, 0)
+
+    ended = (accurate & blocked & ~in_doubt) | out_of_doubts | (idle > _PATIENCE)
+    status = jnp.where(lanes.attempts >= MOST_STEPS, Status.TOLERANCE_NOT_MET, RUNNING)
+    cause = jnp.where(kinked & ~trial.outside, Status.NOT_SMOOTH, Status.MISSES_SURFACE)
+    status = jnp.where(accepted & trial.landing, Status.OK, jnp.where(ended, cause, status))
+
+    def if_accepted(new: Array, old: Array) -> Array:
+        return jnp.where(accepted, new, old)
+
+    lanes = lanes._replace(
+        theta=if_accepted(trial.theta, lanes.theta),
+        gain=if_accepted(trial.gain, lanes.gain),
+        direction=direction,
+        step=step,
+        crossings=lanes.crossings + (crossed & (accepted | (in_doubt & out_of_doubts))),
+        attempts=lanes.attempts + running,
+        idle=idle,
+        doubts=doubts,
+        noise=if_accepted(jnp.maximum(lanes.noise, there.noise), lanes.noise),
+        status=jnp.where(running, status, lanes.status),
+    )
+    return lanes, jax.tree.map(if_accepted, there, here)
+import os
+LAND=float(os.environ.get("LAND",2)); SAFE=float(os.environ.get("SAFE",0.85))
