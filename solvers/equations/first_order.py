@@ -45,7 +45,9 @@ class FirstOrderField:
     @cached_property
     def _structure(self) -> Structure:
         space = self.formulas.space
-        return read_structure(space, [*self.formulas.terms, self._interest_term], list(space.shapes))
+        return read_structure(
+            space, [*self.formulas.terms, self._interest_term], list(space.shapes)
+        )
 
     @property
     def working_numbers(self) -> int:
@@ -59,7 +61,9 @@ class FirstOrderField:
         def row_gradients(values: Values) -> dict[int, Array]:
             return {index: interest.jacobian(index, values)[0] for index in interest.groups}
 
-        gradient = {i: interest.gather(rows[:, None], i) for i, rows in row_gradients(values).items()}
+        gradient = {
+            i: interest.gather(rows[:, None], i) for i, rows in row_gradients(values).items()
+        }
         hessian: Matrix = {}
         interest.add_derivative(hessian, row_gradients, values)
         direction = information.factorisation.solve(gradient)

@@ -37,7 +37,9 @@ def build_model(spec: ModelSpec) -> Model:
 
     shapes = tuple((name, value.shape) for name, value in constants.items())
     varying = tuple(condition for condition in conditions if condition.value.parameters)
-    model = Model(Formulas(space, shapes, tuple(terms), varying), scope, constants, bounds, reference)
+    model = Model(
+        Formulas(space, shapes, tuple(terms), varying), scope, constants, bounds, reference
+    )
     fixed = (condition for condition in conditions if not condition.value.parameters)
     if broken := model.broken_condition(reference, fixed):
         raise Refusal("invalid_model", f"The model is invalid: {broken.complaint}.", broken.pointer)
@@ -118,7 +120,9 @@ def _given_information(
 ) -> tuple[Term, list[Condition]]:
     pointer = "/model/information"
     if len(rows) != space.size or any(len(row) != space.size for row in rows):
-        detail = f"Give a square matrix, with a row and a column for each of: {listed(space.labels)}."
+        detail = (
+            f"Give a square matrix, with a row and a column for each of: {listed(space.labels)}."
+        )
         raise Refusal("invalid_model", detail, pointer)
     matrix = [
         [parse_scalar(text, scope, f"{pointer}/{a}/{b}") for b, text in enumerate(row)]

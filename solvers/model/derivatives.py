@@ -24,7 +24,9 @@ def along(function: Callable[[Values], Tree], values: Values, direction: Values)
     """Return the derivative in one direction. Names outside it cost nothing."""
     moving = {name: values[name] for name in direction}
     tangent = {name: jnp.broadcast_to(direction[name], moving[name].shape) for name in moving}
-    derivative: Tree = jax.jvp(lambda moved: function({**values, **moved}), (moving,), (tangent,))[1]
+    derivative: Tree = jax.jvp(lambda moved: function({**values, **moved}), (moving,), (tangent,))[
+        1
+    ]
     return derivative
 
 
@@ -41,9 +43,9 @@ def along_group(function: Callable[[Values], Tree], values: Values, group: Group
         seeds[name] = seed.reshape(group.size, *shape, 1)
         filled += len(elements)
     if group.size > 1:
-        return jax.vmap(lambda seed: along(function, values, seed))(seeds)  # type: ignore[no-any-return]
+        return jax.vmap(lambda seed: along(function, values, seed))(seeds)
     derivative = along(function, values, {name: seed[0] for name, seed in seeds.items()})
-    return jax.tree.map(lambda leaf: leaf[None], derivative)  # type: ignore[no-any-return]
+    return jax.tree.map(lambda leaf: leaf[None], derivative)
 
 
 class Rows:
@@ -57,7 +59,9 @@ class Rows:
 
     def evaluate(self, nodes: Sequence[Node], values: Values) -> list[Array]:
         return [
-            jnp.broadcast_to(value, (*self.term.shape, value.shape[-1])).reshape(-1, value.shape[-1])
+            jnp.broadcast_to(value, (*self.term.shape, value.shape[-1])).reshape(
+                -1, value.shape[-1]
+            )
             for value in evaluate(nodes, values)
         ]
 
@@ -106,7 +110,9 @@ class Rows:
         for j in self.groups:
             for r, rows in along_group(vector, values, self._structure.groups[j]).items():
                 tile = self.gather(rows, j, r)
-                tiles.add_to(matrix, (max(j, r), min(j, r)), tile if j >= r else tiles.transposed(tile))
+                tiles.add_to(
+                    matrix, (max(j, r), min(j, r)), tile if j >= r else tiles.transposed(tile)
+                )
 
 
 def by_name(vector: Vector, structure: Structure, space: Space) -> dict[str, Array]:

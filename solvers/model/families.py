@@ -14,7 +14,6 @@ from jax.scipy import special, stats
 from solvers.model.expectations import Rule, gamma_rule, normal_rule, trigamma, two_point_rule
 from solvers.model.expressions.functions import inv_logit
 from solvers.spec.families import FAMILIES, Domain, FamilyInfo
-from solvers.spec.fields import Floats
 
 Formula = Callable[..., Array]
 Entries = Mapping[tuple[int, int], Formula]
@@ -177,8 +176,8 @@ _TABLE = [
 FORMULAS = {family.info.name: family for family in _TABLE}
 
 
-def in_domain(domain: Domain, value: Array | Floats) -> Any:
-    """Return flags, in an array of the same kind as `value`."""
+def in_domain(domain: Domain, value: Any) -> Any:
+    """Return flags for a NumPy or a JAX array."""
     finite = abs(value) < jnp.inf
     match domain:
         case Domain.REAL:

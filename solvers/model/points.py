@@ -1,7 +1,7 @@
 """Sets of points in parameter space: grids and scattered lists."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
 
@@ -47,10 +47,14 @@ class Points:
         """Return the parameters, with one column per point, in flat order."""
         theta = np.empty((len(self.fixed), *self.shape))
         theta.T[...] = self.fixed
-        for axis, coordinate in enumerate(self.coordinates):
-            later_axes = len(self.shape) - axis - 1 if self.is_grid else 0
-            theta[list(coordinate.rows)] = coordinate.values.reshape(-1, *[1] * later_axes)
+        for coordinate, values in zip(self.coordinates, self.open_mesh(), strict=True):
+            theta[list(coordinate.rows)] = values
         return theta.reshape(len(self.fixed), -1)
+
+    def open_mesh(self) -> Sequence[Floats]:
+        """Return each coordinate's values, shaped to broadcast to the shape of the points."""
+        values = [coordinate.values for coordinate in self.coordinates]
+        return np.meshgrid(*values, indexing="ij", sparse=True) if self.is_grid else values
 
     def at(self, positions: Positions) -> "Points":
         """Return the points at flat positions, as a list."""
@@ -147,7 +151,9 @@ def _assign_rows(
     shape = space.shapes.get(key, ())
     if value.shape not in ((), shape):
         form = f"one number, or a list of {shape[0]}" if shape else "one number"
-        raise Refusal("invalid_points", f"{key} has shape {value.shape} here. Give {form}.", pointer)
+        raise Refusal(
+            "invalid_points", f"{key} has shape {value.shape} here. Give {form}.", pointer
+        )
     values = value[np.array(rows) - space.places[key].start] if value.shape else value
     _require_inside(Coordinate(key, rows, np.atleast_1d(values)), bounds, pointer)
     point[list(rows)] = values
@@ -162,7 +168,9 @@ def _rows_of(key: str, space: Space, pointer: str) -> tuple[int, ...]:
     raise Refusal("unknown_name", detail, pointer)
 
 
-def _rows_by_key(keys: Mapping[str, object], space: Space, field: str) -> dict[str, tuple[int, ...]]:
+def _rows_by_key(
+    keys: Mapping[str, object], space: Space, field: str
+) -> dict[str, tuple[int, ...]]:
     """Return the flat parameters that each key sets, once elements have overridden vectors."""
     rows = {key: _rows_of(key, space, pointer_to(field, key)) for key in keys}
     overridden = {rows[key][0] for key in keys if key not in space.places}

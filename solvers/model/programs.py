@@ -48,7 +48,9 @@ class Program(Generic[Result]):
             if start + self.width > count:
                 repeat_last = np.minimum(np.arange(self.width), count - start - 1)
                 block = [leaf[..., repeat_last] for leaf in block]
-            return jax.tree.map(np.asarray, self._function(layout.unflatten(block), *shared))
+            return jax.tree.map(
+                np.asarray, self._function(jax.tree.unflatten(layout, block), *shared)
+            )
 
         starts = range(0, count, self.width)
         blocks = list(_THREADS.map(run_block, starts)) if len(starts) > 1 else [run_block(0)]

@@ -68,7 +68,9 @@ _SYMMETRY_TOLERANCE = 1e-9
 _SYMMETRY_MARGIN = Function(
     "symmetry margin",
     4,
-    lambda upper, lower, a, b: 1e-300 + _SYMMETRY_TOLERANCE * abs(a * b) ** 0.5 - abs(upper - lower),
+    lambda upper, lower, a, b: (
+        1e-300 + _SYMMETRY_TOLERANCE * abs(a * b) ** 0.5 - abs(upper - lower)
+    ),
 )
 
 
@@ -81,9 +83,13 @@ def matrix_term(
         upper, lower, place = matrix[a][b], matrix[b][a], f"{pointer}/{a}/{b}"
         if a == b or graph.whole_number(upper) != 0:
             metric.append((a, b, upper))
-            conditions.append(Condition(upper, Domain.REAL, "this entry must be a finite number", place))
+            conditions.append(
+                Condition(upper, Domain.REAL, "this entry must be a finite number", place)
+            )
         if upper != lower:
             margin = graph.apply(_SYMMETRY_MARGIN, upper, lower, matrix[a][a], matrix[b][b])
-            complaint = f"the matrix must be symmetric, and entries [{a}][{b}] and [{b}][{a}] differ"
+            complaint = (
+                f"the matrix must be symmetric, and entries [{a}][{b}] and [{b}][{a}] differ"
+            )
             conditions.append(Condition(margin, Domain.POSITIVE, complaint, place))
     return Term((), tuple(elements), tuple(metric)), conditions

@@ -52,10 +52,7 @@ def product(left: Array, right: Array, pool: bool = False) -> Array:
     """Multiply tiles block by block, and with `pool` sum over the blocks."""
     if pool and left.shape[0] > 1 and right.shape[1] > 1:
         return jnp.einsum("ikbz,kjbz->ijz", left, right)[:, :, None]
-    if left.shape[1] == 1:
-        result = left * right
-    else:
-        result = jnp.einsum("ikbz,kjbz->ijbz", left, right)
+    result = left * right if left.shape[1] == 1 else jnp.einsum("ikbz,kjbz->ijbz", left, right)
     return pooled(result) if pool else result
 
 

@@ -41,7 +41,7 @@ def matching_prior(
         return read_surface(text, model, field, field.interest, reference)
 
     at_reference = inspect(reference[:, None]).flow
-    velocity, spread = at_reference.velocity[:, 0], at_reference.spread[:, 0]
+    velocity, spread = np.ravel(at_reference.velocity), np.ravel(at_reference.spread)
     around = np.hstack([reference[:, None], probes(reference, spread, model.bounds)])
     nearby = inspect(around)
     regular = nearby.flow.status == Status.OK
@@ -52,7 +52,9 @@ def matching_prior(
     elif _solves_equation(nearby, model):
         return Prior(model, spec, Verified(boundary), inputs)
     else:
-        texts = default_candidates(model, field.interest, interest_text, reference, velocity, spread)
+        texts = default_candidates(
+            model, field.interest, interest_text, reference, velocity, spread
+        )
         surface, missed = _most_often_crossed(map(surface_from, texts), around[:, regular])
         if missed:
             warnings.append(

@@ -1,5 +1,6 @@
 """Priors that need no characteristics."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,7 +22,7 @@ from solvers.priors.prior import LogDensity
 from solvers.spec.status import Status
 
 RULES = ("independence", "jeffreys", "flat")
-_ROUNDING = float(jnp.finfo(jnp.float64).eps)
+_ROUNDING = sys.float_info.epsilon
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,9 @@ def written(text: str, is_log: bool, model: Model, pointer: str) -> LogDensity:
     node = parse_scalar(text, model.scope, pointer)
     if not is_log:
         # exp(x) overflows long before its logarithm does.
-        node = node.inputs[0] if node.function_name == "exp" else graph.apply(FUNCTIONS["log"], node)
+        node = (
+            node.inputs[0] if node.function_name == "exp" else graph.apply(FUNCTIONS["log"], node)
+        )
     return Written(Scalar(model.formulas, node))
 
 

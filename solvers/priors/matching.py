@@ -35,7 +35,9 @@ class Verified:
     def __call__(self, theta: Array, inputs: Inputs, tolerance: Any) -> Estimates:
         flow, prior, _, mismatched = self.boundary(theta, inputs, tolerance)
         status = jnp.where(mismatched, Status.SURFACE_NEEDED, prior.status)
-        return prior._replace(status=jnp.where(flow.status == Status.INVALID_MODEL, flow.status, status))
+        return prior._replace(
+            status=jnp.where(flow.status == Status.INVALID_MODEL, flow.status, status)
+        )
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,9 @@ class Transported:
             if not isinstance(feet, np.ndarray):
                 return self.boundary.density(feet, inputs, tolerance)
             # Preparing the prior compiled this program, so reusing it saves a compilation.
-            estimates: Estimates = compiled(self.boundary)(feet, inputs, np.float64(tolerance)).prior
+            estimates: Estimates = compiled(self.boundary)(
+                feet, inputs, np.float64(tolerance)
+            ).prior
             return estimates
 
         return self.characteristics.solve(theta, inputs, tolerance, at_feet)

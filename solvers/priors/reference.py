@@ -57,7 +57,9 @@ def probes(reference: Floats, spread: Floats, bounds: Bounds) -> Floats:
         scale = scale / min(1, scale[bounds.bounded].max())
     normal = np.random.RandomState(0).standard_normal((len(centre), _PROBES_PER_RADIUS // 2))
     moves = scale * np.hstack([r * sign * normal for r in _PROBE_RADII for sign in (1, -1)])
-    return bounds.constrain(bounds.unconstrain(centre) + _capped(moves, bounds, _FARTHEST_LOG_PROBE))
+    return bounds.constrain(
+        bounds.unconstrain(centre) + _capped(moves, bounds, _FARTHEST_LOG_PROBE)
+    )
 
 
 def _candidates(bounds: Bounds) -> Floats:
@@ -65,7 +67,9 @@ def _candidates(bounds: Bounds) -> Floats:
     sizes = np.random.RandomState(0).uniform(0.2, 1, (len(bounds.lower), _MOVES_PER_SCALE))
     signs = np.random.RandomState(1).choice([-1, 1], sizes.shape)
     signs[:, :3], signs[:, 3] = 1, -1
-    moves = np.hstack([0 * sizes[:, :1], *(scale * signs * sizes.round(2) for scale in _MOVE_SCALES)])
+    moves = np.hstack(
+        [0 * sizes[:, :1], *(scale * signs * sizes.round(2) for scale in _MOVE_SCALES)]
+    )
     return bounds.constrain(_capped(moves, bounds, _FARTHEST_LOG_MOVE))
 
 

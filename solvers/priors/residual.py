@@ -41,7 +41,9 @@ class Residual:
             return (prior.value, prior.error), prior._replace(foot=None)
 
         # An error that is the difference of two solves has, as its slope, the slope's error.
-        _, (drift, drift_error), prior = jax.jvp(log_prior, (theta,), (flow.velocity,), has_aux=True)
+        _, (drift, drift_error), prior = jax.jvp(
+            log_prior, (theta,), (flow.velocity,), has_aux=True
+        )
         residual = flow.divergence + drift
         # Both terms may be rounding alone. The nearest bound then gives the natural size.
         to_bound = jnp.minimum(theta - inputs.lower, inputs.upper - theta)

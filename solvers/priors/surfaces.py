@@ -29,7 +29,9 @@ class Surface:
     inputs: Inputs  # with the numbers in the equation
 
 
-def read_surface(text: str, model: Model, field: Field, interest: Node, reference: Floats) -> Surface:
+def read_surface(
+    text: str, model: Model, field: Field, interest: Node, reference: Floats
+) -> Surface:
     left, right = parse_equation(text, model.scope, POINTER)
     if not left.parameters:
         left, right = right, left
@@ -45,7 +47,12 @@ def read_surface(text: str, model: Model, field: Field, interest: Node, referenc
 
 
 def default_candidates(
-    model: Model, interest: Node, interest_text: str, reference: Floats, velocity: Floats, spread: Floats
+    model: Model,
+    interest: Node,
+    interest_text: str,
+    reference: Floats,
+    velocity: Floats,
+    spread: Floats,
 ) -> Iterator[str]:
     """Yield surfaces through the reference, the most natural first.
 
@@ -62,7 +69,7 @@ def default_candidates(
     rows = np.flatnonzero(slopes)
     free = bounds.unconstrain(theta)[rows, 0]
     if len(rows) > 1 and np.isfinite([slopes[rows], free]).all():
-        terms = [f"{_number(slopes[row])} * {_unconstrained(model, row)}" for row in rows]
+        terms = [f"{_number(slopes[row])} * {_unconstrained(model, row)}" for row in rows.tolist()]
         yield f"{' + '.join(terms).replace('+ -', '- ')} = {_number(slopes[rows] @ free)}"
 
     steepness = np.abs(velocity) / spread
@@ -72,7 +79,11 @@ def default_candidates(
 
 
 def _unconstrained(model: Model, row: int) -> str:
-    label, lower, upper = model.space.labels[row], model.bounds.lower[row, 0], model.bounds.upper[row, 0]
+    label, lower, upper = (
+        model.space.labels[row],
+        model.bounds.lower[row, 0],
+        model.bounds.upper[row, 0],
+    )
     above = label if lower == 0 else f"({label} - {_number(lower)})".replace("- -", "+ ")
     below = f"({_number(upper)} - {label})"
     if np.isfinite(upper):

@@ -19,16 +19,9 @@ _PLANS: dict[type[Request], Callable[[Any], Plan[Any, Any]]] = {
 }
 
 
-def plan_for(request: Request) -> Plan[Any, Any]:
-    return _PLANS[type(request)](request)
-
-
 def ask(request: Request, progress: Progress = lambda done, total: None) -> Answer:
     """Answer a request, or raise a `Refusal`."""
-    return carry_out(plan_for(request), progress)
-
-
-def carry_out(plan: Plan[Any, Any], progress: Progress) -> Answer:
+    plan = _PLANS[type(request)](request)
     chunks, parts = plan.chunks(), []
     for done, chunk in enumerate(chunks):
         progress(done, len(chunks))

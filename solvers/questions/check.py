@@ -26,7 +26,9 @@ class CheckPlan(PointwisePlan):
         interest = read_interest(request.interest, self.model, "A check")
         self._prior = prepare_prior(request.prior, self.model, request.interest)
         # A solved prior is differentiated through its solver, so its residual is a real test.
-        self._residual = Residual(FirstOrderField(self.model.formulas, interest), self._prior.density)
+        self._residual = Residual(
+            FirstOrderField(self.model.formulas, interest), self._prior.density
+        )
 
     def chunks(self) -> list[Points]:
         passes = 2 * FIELD_EVALUATIONS_PER_POINT if isinstance(self._prior, TransportedPrior) else 1
@@ -44,8 +46,7 @@ class CheckPlan(PointwisePlan):
     def combine(self, parts: Sequence[Estimates]) -> CheckAnswer:
         estimates = Estimates.joined(parts)
         return CheckAnswer(
-            axes=self.axes(),
-            failures=self.failures(estimates.status),
+            **self.common_fields(estimates.status),
             warnings=self._prior.warnings,
             prior=self._prior.spec,
             criterion=self._request.criterion,

@@ -41,7 +41,9 @@ class _DenseInformation:
         # A singular matrix is still the right answer to this question.
         status = first_failure(
             jnp.where(self.formulas.is_valid(values), Status.OK, Status.INVALID_MODEL),
-            jnp.where(jnp.isfinite(matrix).all(axis=(0, 1)), Status.OK, Status.SINGULAR_INFORMATION),
+            jnp.where(
+                jnp.isfinite(matrix).all(axis=(0, 1)), Status.OK, Status.SINGULAR_INFORMATION
+            ),
             jnp.where(error > tolerance, Status.TOLERANCE_NOT_MET, Status.OK),
         )
         matrix = jnp.where(status == Status.OK, matrix, jnp.nan)
@@ -66,8 +68,7 @@ class InformationPlan(PointwisePlan):
     def combine(self, parts: Sequence[Estimates]) -> InformationAnswer:
         estimates = Estimates.joined(parts)
         return InformationAnswer(
-            axes=self.axes(),
-            failures=self.failures(estimates.status),
+            **self.common_fields(estimates.status),
             warnings=[],
             parameters=self.model.space.labels,
             information=self.shaped(estimates.value),

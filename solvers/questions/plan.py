@@ -53,10 +53,18 @@ class PointwisePlan:
         """Move the last axis to the front, and give it the shape of the points."""
         return np.moveaxis(values, -1, 0).reshape((*self.points.shape, *values.shape[:-1]))
 
-    def axes(self) -> dict[str, Floats]:
-        return {c.name: c.values for c in self.points.coordinates} if self.points.is_grid else {}
+    def common_fields(self, status: np.ndarray) -> dict[str, Any]:
+        """Return the fields of an answer that say where it stands, and where it has no value."""
+        points = self.points
+        names = [coordinate.name for coordinate in points.coordinates]
+        return {
+            "axes": {c.name: c.values for c in points.coordinates} if points.is_grid else {},
+            "failures": self._failures(status),
+            "coordinates": dict(zip(names, points.open_mesh(), strict=True)),
+            "status": status.reshape(points.shape),
+        }
 
-    def failures(self, status: np.ndarray) -> dict[str, Failure]:
+    def _failures(self, status: np.ndarray) -> dict[str, Failure]:
         failed = np.flatnonzero(status)
         causes, firsts, counts = np.unique(status[failed], return_index=True, return_counts=True)
         failures = {}

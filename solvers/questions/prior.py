@@ -31,15 +31,16 @@ class PriorPlan(PointwisePlan):
         estimates, warnings = Estimates.joined(parts), list(self._prior.warnings)
         log_prior, feet = self.shaped(estimates.value), None
         if estimates.foot is not None:
-            feet = {name: self.shaped(a) for name, a in self.model.space.split(estimates.foot).items()}
+            feet = {
+                name: self.shaped(a) for name, a in self.model.space.split(estimates.foot).items()
+            }
         elif self._feet:
             warnings.append(
                 "This prior has no surface, so there is no `foot`. "
                 "Ask for a matching prior with a `boundary.surface`."
             )
         return PriorAnswer(
-            axes=self.axes(),
-            failures=self.failures(estimates.status),
+            **self.common_fields(estimates.status),
             prior=self._prior.spec,
             error_estimate=largest_error(estimates),
             log_prior=log_prior,

@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic.json_schema import SkipJsonSchema
 
 from solvers.spec.fields import Floats
 from solvers.spec.priors import MatchingCriterion, ResolvedPrior
@@ -28,6 +29,9 @@ class Answer(BaseModel):
     axes: dict[str, Values] = Field(description="Each axis of the grid, in the request's order.")
     failures: dict[str, Failure] = Field(description="The points with no value, by cause.")
     warnings: list[str]
+    # For forms with one row per point. Each coordinate broadcasts to the shape of `status`.
+    coordinates: SkipJsonSchema[dict[str, Values]] = Field(exclude=True, repr=False)
+    status: SkipJsonSchema[Values] = Field(exclude=True, repr=False)
 
 
 class PriorAnswer(Answer):

@@ -15,6 +15,7 @@ from pydantic import (
     PlainValidator,
     TypeAdapter,
     WithJsonSchema,
+    model_validator,
 )
 
 from solvers.spec import limits
@@ -24,6 +25,17 @@ Floats = NDArray[np.float64]
 
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_keys(cls, data: Any) -> Any:
+        # Pydantic would otherwise check every key, and report on each, before counting them.
+        objects = [data, *data.values()] if isinstance(data, dict) else []
+        if any(isinstance(item, dict) and len(item) > limits.KEYS for item in objects):
+            raise ValueError(
+                f"An object here passes the limit of {limits.KEYS:,} keys. Use vectors"
+            )
+        return data
 
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]

@@ -3,6 +3,7 @@
 from solvers.spec.errors import Refusal
 
 BODY_BYTES = 64 * 2**20
+KEYS = 5_000  # in one JSON object
 NAME_CHARACTERS = 64
 EXPRESSION_CHARACTERS = 100_000
 EXPRESSION_DEPTH = 64

@@ -27,7 +27,8 @@ class RangeAxis(Spec):
     def values(self) -> Floats:
         space = np.geomspace if self.spacing == "log" else np.linspace
         # Rounding must not carry a value past an end that is also a bound.
-        return np.clip(space(self.start, self.stop, self.num), *sorted([self.start, self.stop]))
+        low, high = sorted([self.start, self.stop])
+        return np.clip(space(self.start, self.stop, self.num), low, high)
 
 
 class ListAxis(Spec):
@@ -45,9 +46,9 @@ class ListAxis(Spec):
 
 
 def _form_of(entry: Any) -> str:
-    if isinstance(entry, dict):
-        return "list axis" if "values" in entry else "range axis"
-    return {RangeAxis: "range axis", ListAxis: "list axis"}.get(type(entry), "plain numbers")
+    if isinstance(entry, ListAxis) or (isinstance(entry, dict) and "values" in entry):
+        return "list axis"
+    return "range axis" if isinstance(entry, RangeAxis | dict) else "plain numbers"
 
 
 GridEntry = Annotated[

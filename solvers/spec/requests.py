@@ -4,13 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from solvers.spec import limits
 from solvers.spec.fields import Expression, Number, Numbers, Spec
 from solvers.spec.locations import GridEntry
 from solvers.spec.model import ModelSpec
 from solvers.spec.priors import Criterion, MatchingCriterion, MatchingSpec, PriorSpec
-
-_MOST_ENTRIES = 2 * limits.PARAMETERS
 
 
 class Request(Spec):
@@ -20,10 +17,10 @@ class Request(Spec):
     interest: Expression | None = Field(None, description="A scalar expression of the parameters.")
     prior: PriorSpec = MatchingSpec()
     grid: dict[str, GridEntry] | None = Field(
-        None, max_length=_MOST_ENTRIES, description="A fixed value or an axis for each parameter."
+        None, description="A fixed value or an axis for each parameter."
     )
     points: dict[str, Numbers] | None = Field(
-        None, max_length=_MOST_ENTRIES, description="Columns of equal length, in place of `grid`."
+        None, description="Columns of equal length, in place of `grid`."
     )
     tolerance: Number = Field(
         1e-6, ge=1e-12, le=0.1, description="Bounds the absolute error of each value."

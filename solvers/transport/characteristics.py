@@ -18,12 +18,12 @@ from solvers.model.model import Inputs
 from solvers.model.programs import compiled
 from solvers.spec.status import Status
 from solvers.transport.stepping import RUNNING, Lanes, Stepper
-import os
+
 _SCOUT_TOLERANCE = 1e-5
 # Each point is solved twice. The step tolerances are these multiples of the user's, and the
 # first steps differ, so that the two solves cannot agree merely by taking the same steps.
-_FINE, _COARSE = eval(os.environ.get("FC","0.1, 3.0"))
-_FINE_FIRST_STEP, _COARSE_FIRST_STEP = eval(os.environ.get("FS","0.6, 1.0"))
+_FINE, _COARSE = 0.03, 0.5
+_FINE_FIRST_STEP, _COARSE_FIRST_STEP = 0.4, 0.7
 # Two errors can nearly cancel in their difference.
 _ERROR_MARGIN = 3
 

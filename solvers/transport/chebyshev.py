@@ -62,14 +62,14 @@ class Axis:
     def to_coefficients(self) -> Floats:
         if self.is_exact:
             return np.eye(len(self.nodes))
-        return np.linalg.inv(chebvander(chebpts2(self.count), self.count - 1))
+        return np.asarray(np.linalg.inv(chebvander(chebpts2(self.count), self.count - 1)), float)
 
     def basis(self, part: slice = slice(None)) -> Floats:
         """Return the basis functions at the coordinate's values, as (nodes, values)."""
         values = self.coordinate.values[part]
         if self.is_exact:
             return np.eye(len(values)) if self._uses_own_values else np.ones((1, len(values)))
-        return chebvander(self.unit_interval(values), self.count - 1).T
+        return np.asarray(chebvander(self.unit_interval(values), self.count - 1), float).T
 
     @property
     def lebesgue_constant(self) -> float:

@@ -69,7 +69,9 @@ def _affordable(axes: list[Axis], points: Points) -> bool:
     return few_enough and max(counts) <= _MOST_COUNT and len(axes) <= limits.AXES
 
 
-def _fit(solve: Solve, points: Points, bounds: Bounds, tolerance: float) -> Estimates | _Halve | None:
+def _fit(
+    solve: Solve, points: Points, bounds: Bounds, tolerance: float
+) -> Estimates | _Halve | None:
     """Return the values, or where to halve the box, or None if halving would not help."""
     axes = _first_axes(points, bounds)
     tail_target = tolerance / (4 * sum(not axis.is_exact for axis in axes))

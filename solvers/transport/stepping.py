@@ -27,6 +27,9 @@ RUNNING = -1
 MOST_STEPS = 1000
 _SOLVER = diffrax.Dopri8(scan_kind="lax")
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
+# Dopri8's own estimate vanishes for y' = y at a step of 1.65, where the true error is 1.3e-6.
+# This floor, of the same order in the step, covers such blind spots.
+_ERROR_PER_BEND = 4e-7
 
 # A lane gives up when its `idle` score passes this. A step that closes a vanishing and
 # shrinking share of the gap scores 1, and so does a scout's step away from the surface.
@@ -68,8 +71,8 @@ class _View(NamedTuple):
 class _Trial(NamedTuple):
     theta: Array
     gain: Array
-    theta_error: Array
-    gain_error: Array
+    error: tuple[Array, Array]  # of theta, and of the gain
+    bend: tuple[Array, Array]  # the change in their slopes over the step, times its length
     length: Array
     landing: Array
     outside: Array
@@ -94,14 +97,17 @@ class Stepper:
         def sense(theta: Array) -> tuple[Flow, Array, Array]:
             flow = self.field(theta, inputs)
             level = Scalar(self.field.formulas, self.level)
-            return flow, *jax.jvp(lambda moved: level(moved, inputs), (theta,), (flow.velocity,))
+            value, slope = jax.jvp(lambda moved: level(moved, inputs), (theta,), (flow.velocity,))
+            return flow, value, slope
 
         def view(theta: Array) -> _View:
             flow, level, slope = sense(theta)
             values = self.field.formulas.values(theta, inputs)
             branch = flow.branch + 3 * branch_code(kinks_of([self.level], poles=True), values)
             distance = jnp.where(level == 0, 0, -level / slope)
-            return _View(level, *stop_gradient((distance, flow.spread, flow.noise)), branch, flow.status)
+            return _View(
+                level, *stop_gradient((distance, flow.spread, flow.noise)), branch, flow.status
+            )
 
         def scaled_field(_: Any, state: Any, control: Any) -> tuple[Array, Array]:
             landing, advance = control
@@ -126,7 +132,8 @@ class Stepper:
 
         zero, no = jnp.zeros_like(lanes.gain), jnp.zeros_like(lanes.scout)
         blank = _View(zero, zero, lanes.theta, zero, zero.astype(int), zero.astype(int))
-        stay = _Trial(lanes.theta, zero, lanes.theta, zero, zero, no, no)
+        state = (lanes.theta, zero)
+        stay = _Trial(*state, state, state, zero, no, no)
         start = (jnp.array(True), jnp.array(True), lanes, blank, stay)
         return jax.lax.while_loop(lambda loop: loop[1], iterate, start)[2]
 
@@ -149,15 +156,16 @@ def _start(lanes: Lanes, here: _View) -> Lanes:
 
 def _try_step(term: Any, lanes: Lanes, here: _View, inputs: Inputs) -> _Trial:
     ahead = here.distance * lanes.direction
-    landing = ~lanes.scout & (ahead >= 0) & (LAND * ahead <= lanes.step)
-    # A scout stops just past the predicted crossing, or one step could hide two of them.
-    just_past = jnp.clip(1.5 * ahead, lanes.step / 10, lanes.step)
-    length = jnp.where(landing, ahead, jnp.where(lanes.scout & (ahead > 0), just_past, lanes.step))
+    landing = ~lanes.scout & (ahead >= 0) & (2 * ahead <= lanes.step)
+    # No step goes far past the predicted crossing, or it could hide two of them.
+    longest = jnp.where(lanes.scout, jnp.maximum(1.5 * ahead, lanes.step / 10), ahead)
+    length = jnp.where(landing | (ahead > 0), jnp.minimum(lanes.step, longest), lanes.step)
     control = (landing, jnp.where(landing, -here.level, lanes.direction * length))
 
     state = (lanes.theta, lanes.gain)
     unused = (jnp.array(True), jax.tree.map(jnp.zeros_like, state))
-    (theta, gain), errors, *_ = _SOLVER.step(term, 0.0, 1.0, state, control, unused, True)
+    (theta, gain), errors, dense, *_ = _SOLVER.step(term, 0.0, 1.0, state, control, unused, True)
+    bends = jax.tree.map(lambda slopes: slopes[-1] - slopes[0], dense["k"])
 
     # A surface may lie on a bound, and rounding may leave the foot just beyond it.
     inside = jnp.where(theta < inputs.lower, inputs.lower, theta)
@@ -165,18 +173,29 @@ def _try_step(term: Any, lanes: Lanes, here: _View, inputs: Inputs) -> _Trial:
     slack = jnp.where(landing, 1e-12 * jnp.abs(theta - lanes.theta), 0)
     outside = jnp.any(jnp.abs(theta - inside) > slack, axis=0)
     theta = jnp.where(outside, theta, inside)
-    return _Trial(theta, gain, *stop_gradient(errors), length, landing, outside)
+    return _Trial(
+        theta, gain, stop_gradient(errors), stop_gradient(bends), length, landing, outside
+    )
 
 
 def _error_ratio(lanes: Lanes, here: _View, trial: _Trial, there: _View, inputs: Inputs) -> Array:
     """Return the step's error over what is allowed, in units that need no scale from the user."""
     tolerance = jnp.maximum(lanes.tolerance, here.noise)
-    to_bound = jnp.minimum(jnp.abs(trial.theta - inputs.lower), jnp.abs(inputs.upper - trial.theta))
-    unit = jnp.minimum(to_bound, jnp.fmin(here.spread, there.spread) * (1 + trial.length))
-    allowed = tolerance * unit + _ROUNDING * (jnp.abs(lanes.theta) + jnp.abs(trial.theta)) + 1e-300
-    ratios = (jnp.abs(trial.theta_error) / allowed, jnp.abs(trial.gain_error) / tolerance)
-    of_theta, of_gain = (jnp.where(jnp.isnan(ratio), jnp.inf, ratio) for ratio in ratios)
-    return stop_gradient(jnp.maximum(of_theta.max(axis=0), of_gain))
+    rounding = _ROUNDING * (jnp.abs(lanes.theta) + jnp.abs(trial.theta)) + 1e-300
+
+    def unit(theta: Array, spread: Array) -> Array:
+        to_bound = jnp.minimum(jnp.abs(theta - inputs.lower), jnp.abs(inputs.upper - theta))
+        return jnp.fmin(to_bound, spread * (1 + trial.length))
+
+    def largest(of_theta: Array, of_gain: Array) -> Array:
+        both = jnp.maximum(jnp.abs(of_theta), jnp.abs(of_gain))
+        return jnp.where(jnp.isnan(both), jnp.inf, both).max(axis=0)
+
+    end_unit = unit(trial.theta, jnp.fmin(here.spread, there.spread))
+    wider_unit = jnp.maximum(end_unit, unit(lanes.theta, here.spread)) + rounding
+    error = largest(trial.error[0] / (end_unit + rounding / tolerance), trial.error[1])
+    bend = largest(trial.bend[0] / wider_unit, trial.bend[1])
+    return stop_gradient(jnp.maximum(error, _ERROR_PER_BEND * bend**4) / tolerance)
 
 
 def _judge(
@@ -194,7 +213,7 @@ def _judge(
     doubts = lanes.doubts + in_doubt
     out_of_doubts = doubts >= jnp.where(lanes.scout, _SCOUT_DOUBTS, _DOUBTS)
 
-    growth = jnp.clip(SAFE * jax.lax.rsqrt(jnp.sqrt(jnp.sqrt(ratio))), 0.1, 5.0)  # ratio^(-1/8)
+    growth = jnp.clip(0.8 * jax.lax.rsqrt(jnp.sqrt(jnp.sqrt(ratio))), 0.1, 5.0)  # ratio^(-1/8)
     step = trial.length * jnp.where(in_doubt, 0.5, growth)
     overshot = accepted & crossed & ~lanes.scout
     direction = jnp.where(overshot, -lanes.direction, lanes.direction)
@@ -226,5 +245,3 @@ def _judge(
         status=jnp.where(running, status, lanes.status),
     )
     return lanes, jax.tree.map(if_accepted, there, here)
-import os
-LAND=float(os.environ.get("LAND",2)); SAFE=float(os.environ.get("SAFE",0.85))

@@ -55,8 +55,8 @@ class Node:
         return math.prod(self.shape)
 
     @property
-    def function_name(self) -> str | None:
-        return self.payload.name if self.op is Op.APPLY else None
+    def function_name(self) -> str:
+        return self.payload.name if self.op is Op.APPLY else ""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.digest == other.digest

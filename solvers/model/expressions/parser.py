@@ -55,7 +55,9 @@ def parse_distribution(text: str, scope: Scope, pointer: str) -> tuple[str, list
 
 def _scalar(node: Node, pointer: str) -> Node:
     if node.size != 1:
-        detail = f"This has shape {node.shape}, and one number is needed. Use an index, sum or prod."
+        detail = (
+            f"This has shape {node.shape}, and one number is needed. Use an index, sum or prod."
+        )
         raise Refusal("invalid_expression", detail, pointer)
     return graph.take(node, lambda positions: positions.reshape(())) if node.shape else node
 

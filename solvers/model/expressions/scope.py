@@ -1,7 +1,6 @@
 """What the names, calls and indices of an expression mean."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -72,9 +71,9 @@ class Scope:
             picked = np.broadcast_shapes(*(s.shape for s in selection if not isinstance(s, slice)))
         except ValueError:
             raise ExpressionError("The index vectors differ in length") from None
-        ranges = zip_longest(selection, source.shape, fillvalue=slice(None))
-        kept = [len(range(*s.indices(length))) for s, length in ranges if isinstance(s, slice)]
-        graph.require_small((*picked, *kept))
+        ranges = zip(selection, source.shape, strict=False)
+        kept = [len(range(length)[s]) for s, length in ranges if isinstance(s, slice)]
+        graph.require_small((*picked, *kept, *source.shape[len(selection) :]))
         return graph.take(source, lambda positions: positions[selection])
 
     def _selection(self, index: Index, length: int) -> Any:

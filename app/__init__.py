@@ -1,0 +1,1 @@
+"""The service and the command: routes, workers and formats, with no mathematics."""

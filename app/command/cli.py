@@ -1,0 +1,141 @@
+"""The subcommands. JAX and the server are imported only by those that use them."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+from rich.console import Console
+from rich.progress import Progress
+
+from app.catalogue import QUESTIONS, Question, examples
+from app.command.replies import Reply, local_reply, remote_reply
+from app.command.request_files import read_request_file
+from app.command.summary import pretty_request, print_notes, print_summary
+from app.device import open_device
+from app.formats import Format
+from app.settings import Settings
+from solvers.spec.errors import Refusal, quoted, suggestion
+from solvers.spec.validation import validate
+
+cli = typer.Typer(
+    help="Probability matching priors for any model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+# Users' text, such as b[0], is never markup.
+_out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+_err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+@contextmanager
+def _reporting_refusals() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        _err.print(f"Error ({refusal.code}): {refusal}")
+        raise typer.Exit(1) from None
+
+
+def _settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        variable = f"MATCHPRIOR_{error['loc'][0]}".upper()
+        raise Refusal("invalid_setting", f"{variable}: {error['msg']}.") from None
+
+
+def _add_command(question: Question) -> None:
+    def command(
+        file: Annotated[Path, typer.Argument(help="A JSON or YAML request, or - to read JSON.")],
+        url: Annotated[str | None, typer.Option(help="Run on this server, not here.")] = None,
+        as_json: Annotated[bool, typer.Option("--json", help="Print the whole answer.")] = False,
+        output: Annotated[
+            Path | None, typer.Option("--output", "-o", help="Write a .json, .csv or .npz file.")
+        ] = None,
+    ) -> None:
+        with _reporting_refusals():
+            form = _format_of(output, as_json)
+            document = read_request_file(file)
+            request = validate(question.request, document)
+            with Progress(console=_err, transient=True, disable=not _err.is_terminal) as bar:
+                task = bar.add_task("Solving", total=None)
+                if url is None:
+                    open_device(_settings().device)
+                    from solvers.questions import ask
+
+                    answer = ask(request, lambda i, n: bar.update(task, completed=i, total=n))
+                    reply = local_reply(answer, form)
+                else:
+                    reply = remote_reply(url, question, document, form)
+            _deliver(reply, output, as_json)
+
+    cli.command(question.name, help=question.summary)(command)
+
+
+for _question in QUESTIONS:
+    _add_command(_question)
+
+
+def _format_of(output: Path | None, as_json: bool) -> Format:
+    if output is None:
+        return Format.JSON
+    if as_json:
+        raise Refusal("invalid_option", "Give --json or --output, not both.")
+    if not output.parent.is_dir():
+        raise Refusal("invalid_option", f"There is no folder {output.parent}. Make it first.")
+    try:
+        return Format(output.suffix.lower().removeprefix("."))
+    except ValueError:
+        raise Refusal("invalid_option", "End --output with .json, .csv or .npz.") from None
+
+
+def _deliver(reply: Reply, output: Path | None, as_json: bool) -> None:
+    if as_json:
+        reply.write(sys.stdout.buffer)
+        sys.stdout.buffer.write(b"\n")
+    elif output is None:
+        print_summary(reply.document(), _out)
+    else:
+        try:
+            with output.open("wb") as file:
+                reply.write(file)
+        except OSError as error:
+            raise Refusal("unwritable_file", f"Cannot write {output}: {error.strerror}.") from None
+        _out.print(f"Wrote {output}")
+        print_notes(reply.document(), _out)
+
+
+@cli.command("examples")
+def print_example(
+    name: Annotated[str, typer.Argument(help="Which example to print.")] = "lhc",
+    show_list: Annotated[bool, typer.Option("--list", help="List the examples.")] = False,
+) -> None:
+    """Print a request to start from."""
+    known = examples()
+    with _reporting_refusals():
+        if show_list:
+            for key, example in known.items():
+                _out.print(f"{key:<20} {example.question:<12} {example.summary}")
+        elif name in known:
+            _out.print(pretty_request(known[name].request))
+        else:
+            detail = f"There is no example {quoted(name)}. {suggestion(name, known)}"
+            raise Refusal("unknown_example", detail)
+
+
+@cli.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
+) -> None:
+    """Start the service."""
+    from app.service import server
+
+    with _reporting_refusals():
+        server.serve(host, port, _settings())

@@ -1,0 +1,99 @@
+"""Write an answer as JSON, CSV or npz."""
+
+import csv
+import enum
+import io
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import orjson
+
+from solvers.spec.answers import Answer
+from solvers.spec.status import Status
+
+_CSV_NUMBERS_PER_WRITE = 2**18
+
+
+class Format(enum.StrEnum):
+    JSON = "json"
+    CSV = "csv"
+    NPZ = "npz"
+
+
+MEDIA_TYPES = {
+    Format.JSON: "application/json",
+    Format.CSV: "text/csv; charset=utf-8",
+    Format.NPZ: "application/octet-stream",
+}
+
+
+def as_document(answer: Answer) -> dict[str, Any]:
+    return answer.model_dump(exclude_none=True)
+
+
+def write_answer(answer: Answer, form: Format, file: BinaryIO) -> None:
+    match form:
+        case Format.JSON:
+            file.write(_json(as_document(answer)))
+        case Format.NPZ:
+            _write_npz(answer, file)
+        case Format.CSV:
+            _write_csv(answer, file)
+
+
+def _json(document: Any) -> bytes:
+    # orjson writes NaN as null. It takes only contiguous arrays with at least one dimension.
+    return orjson.dumps(
+        document,
+        option=orjson.OPT_SERIALIZE_NUMPY,
+        default=lambda array: np.ascontiguousarray(array) if array.ndim else array.item(),
+    )
+
+
+def _arrays(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """Yield a document's arrays by dotted name."""
+    for key, value in document.items():
+        if isinstance(value, np.ndarray):
+            yield prefix + key, value
+        elif isinstance(value, dict):
+            yield from _arrays(value, f"{prefix}{key}.")
+
+
+def _write_npz(answer: Answer, file: BinaryIO) -> None:
+    document = as_document(answer)
+    arrays: dict[str, Any] = dict(_arrays(document))
+    fields = {name.partition(".")[0] for name in arrays}
+    metadata = {key: value for key, value in document.items() if key not in fields}
+    arrays |= {key: value for key, value in metadata.items() if isinstance(value, float)}
+    np.savez(file, allow_pickle=False, metadata=_json(metadata).decode(), **arrays)
+
+
+def _columns(answer: Answer) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each scalar quantity at the points, coordinates first."""
+    yield from answer.coordinates.items()
+    document = as_document(answer)
+    del document["axes"]
+    labels = document.get("parameters")
+    for name, array in _arrays(document):
+        for index in np.ndindex(array.shape[answer.status.ndim :]):
+            suffix = "".join(f"[{labels[i] if labels else i}]" for i in index)
+            yield name + suffix, array[(..., *index)]
+
+
+def _write_csv(answer: Answer, file: BinaryIO) -> None:
+    shape, columns = answer.status.shape, list(_columns(answer))
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow([*(name for name, _ in columns), "failure"])
+    file.write(header.getvalue().encode())
+
+    arrays = [np.broadcast_to(a, shape) for a in (*(array for _, array in columns), answer.status)]
+    stride = max(1, _CSV_NUMBERS_PER_WRITE // len(arrays))
+    for start in range(0, answer.status.size, stride):
+        rows = np.column_stack([array.flat[start : start + stride] for array in arrays])
+        # A JSON matrix is nearly CSV, and orjson prints floats far faster than `csv` does.
+        text = _json(rows.astype(float))[2:-1] + b",["
+        for status in map(Status, np.unique(rows[:, -1]).astype(int)):
+            cause = "" if status == Status.OK else status.name.lower()
+            text = text.replace(f",{status:d}.0],[".encode(), f",{cause}\n".encode())
+        file.write(text.replace(b"null", b""))

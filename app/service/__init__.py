@@ -1,0 +1,1 @@
+"""The HTTP service. Its process never imports JAX: solves run in workers."""

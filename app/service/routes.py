@@ -1,0 +1,122 @@
+"""The routes."""
+
+import asyncio
+import codecs
+import tempfile
+from collections.abc import Awaitable, Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO, Annotated
+
+import orjson
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import Response, StreamingResponse
+from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
+
+from app.catalogue import QUESTIONS, Example, Question, examples
+from app.formats import MEDIA_TYPES, Format
+from app.service.openapi import describe
+from app.service.pool import Pool
+from solvers.spec import limits
+from solvers.spec.errors import Refusal
+from solvers.spec.families import FAMILIES, FamilyInfo
+from solvers.spec.validation import validate
+
+router = APIRouter()
+_STREAM_BYTES = 2**20
+
+
+class Health(BaseModel):
+    status: str
+    version: str
+    device: str
+    workers: int
+    busy: int
+    queued: int
+
+
+@router.get("/healthz")
+async def health(http: Request) -> Health:
+    """Answers at once, however busy the workers are."""
+    pool: Pool = http.state.pool
+    return Health(
+        status="ok",
+        version=version("matchprior"),
+        device=pool.device,
+        workers=pool.settings.workers,
+        busy=pool.busy,
+        queued=pool.queued,
+    )
+
+
+@router.get("/v1/families")
+async def families() -> dict[str, FamilyInfo]:
+    """The families that an observation can have, with their arguments in order."""
+    return FAMILIES
+
+
+@router.get("/v1/examples")
+async def example_requests() -> dict[str, Example]:
+    """Requests to start from. Post each to /v1/{question}."""
+    return examples()
+
+
+def _add_route(question: Question) -> None:
+    async def answer(
+        http: Request, form: Annotated[Format, Query(alias="format")] = Format.JSON
+    ) -> Response:
+        request = validate(question.request, await _read_json(http))
+        with tempfile.NamedTemporaryFile(prefix="matchprior-") as spool:
+            work = http.state.pool.answer_to_file(request, form, Path(spool.name))
+            await _while_connected(http, work)
+            return _send_file(Path(spool.name), form)
+
+    router.post(f"/v1/{question.name}", name=question.name, **describe(question))(answer)
+
+
+for _question in QUESTIONS:
+    _add_route(_question)
+
+
+async def _read_json(http: Request) -> object:
+    """Read the body. FastAPI's own reader is several times slower on long lists of numbers."""
+    body, declared = bytearray(), int(http.headers.get("content-length", 0))
+    async for chunk in http.stream():
+        body += chunk
+        if max(declared, len(body)) > limits.BODY_BYTES:
+            detail = f"The body passes the limit of {limits.BODY_BYTES:,} bytes. Send fewer points."
+            raise Refusal("body_too_large", detail, status=413)
+    try:
+        return orjson.loads(body.removeprefix(codecs.BOM_UTF8))
+    except orjson.JSONDecodeError as error:
+        detail = f"The body is not JSON: {error}. Send UTF-8 JSON, with finite numbers only."
+        raise Refusal("invalid_json", detail, "") from None
+
+
+async def _while_connected(http: Request, work: Awaitable[None]) -> None:
+    """Free the worker if the client leaves."""
+    task, left = asyncio.ensure_future(work), asyncio.ensure_future(http.receive())
+    try:
+        await asyncio.wait([task, left], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        left.cancel()
+        abandoned = task.cancel()
+    if abandoned:
+        raise ClientDisconnect
+    await task
+
+
+def _send_file(path: Path, form: Format) -> Response:
+    """Stream from an open handle, which outlives the file's name."""
+    size = path.stat().st_size
+    if size <= _STREAM_BYTES:
+        return Response(path.read_bytes(), media_type=MEDIA_TYPES[form])
+    chunks = _chunks(path.open("rb"))
+    return StreamingResponse(chunks, 200, {"Content-Length": str(size)}, MEDIA_TYPES[form])
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(_STREAM_BYTES):
+            yield chunk

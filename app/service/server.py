@@ -1,0 +1,57 @@
+"""Assemble the service and run it."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import FastAPI
+
+from app.service.guard import Guard, hosts_to_allow
+from app.service.openapi import add_question_schemas
+from app.service.pool import Pool
+from app.service.problems import install_problem_handlers
+from app.service.routes import router
+from app.settings import Settings
+from solvers.spec.errors import Refusal
+
+_SHUTDOWN_GRACE_S = 5
+
+
+def create_app(pool: Pool, allowed_hosts: list[str]) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Pool]]:
+        try:
+            yield {"pool": pool}
+        finally:
+            pool.stop()
+
+    app = FastAPI(
+        title="matchprior",
+        version=version("matchprior"),
+        summary="Probability matching priors for any model.",
+        lifespan=lifespan,
+        redoc_url=None,
+    )
+    app.include_router(router)
+    app.add_middleware(Guard, allowed_hosts=allowed_hosts)
+    install_problem_handlers(app)
+    add_question_schemas(app)
+    return app
+
+
+def serve(host: str, port: int, settings: Settings) -> None:
+    """Start the workers, and only then listen, so that a missing GPU stops the start."""
+    try:
+        addresses = [str(found[4][0]) for found in socket.getaddrinfo(host, port)]
+    except socket.gaierror:
+        raise Refusal("invalid_host", f"{host!r} is not an address of this machine.") from None
+    pool = Pool(settings)
+    try:
+        asyncio.run(pool.start())
+        app = create_app(pool, hosts_to_allow(addresses, settings.allowed_hosts))
+        uvicorn.run(app, host=host, port=port, timeout_graceful_shutdown=_SHUTDOWN_GRACE_S)
+    finally:
+        pool.stop()

@@ -1,0 +1,58 @@
+"""What runs inside a worker process."""
+
+import multiprocessing
+import os
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from app.device import open_device
+from app.formats import Format, write_answer
+from app.settings import Device, Settings
+from solvers.spec.errors import Refusal
+from solvers.spec.requests import Request
+
+OUT_OF_MEMORY = 86  # the exit code by which the pool knows the cause
+_WATCH_INTERVAL_S = 0.05
+
+
+def start(settings: Settings) -> None:
+    threading.Thread(target=_watch, args=(settings.memory_limit_mb * 2**20,), daemon=True).start()
+
+
+def _watch(memory_limit: int) -> None:
+    """End the process when it outgrows its memory, or outlives the server.
+
+    An address-space limit cannot do this, because XLA and CUDA reserve far more than they use.
+    """
+    process, server = psutil.Process(), multiprocessing.parent_process()
+    while server is not None and server.is_alive():
+        if process.memory_info().rss > memory_limit:
+            os._exit(OUT_OF_MEMORY)
+        time.sleep(_WATCH_INTERVAL_S)
+    os._exit(0)
+
+
+def prepare(device: Device) -> str:
+    """Open the device and load the solver, and return the device's name."""
+    name = open_device(device)
+    import solvers.questions  # noqa: F401
+
+    return name
+
+
+def answer_to_file(device: Device, request: Request, form: Format, path: Path) -> None:
+    """Write the answer to a file, so that the server never holds a large one in memory."""
+    open_device(device)
+    from solvers.questions import ask
+
+    answer = ask(request)
+    try:
+        # The server made the file, and removes it if the client leaves. Do not make it again.
+        with path.open("r+b") as file:
+            write_answer(answer, form, file)
+    except OSError as error:
+        detail = f"The answer could not be written ({error.strerror}). Free space in TMPDIR."
+        raise Refusal("no_space", detail, status=503) from None
