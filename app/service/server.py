@@ -1,6 +1,7 @@
 """Assemble the service and run it."""
 
 import asyncio
+import gc
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -52,6 +53,7 @@ def serve(host: str, port: int, settings: Settings) -> None:
     try:
         asyncio.run(pool.start())
         app = create_app(pool, hosts_to_allow(addresses, settings.allowed_hosts))
+        gc.freeze()  # long lists in a request set off collections, which need not walk all this
         uvicorn.run(app, host=host, port=port, timeout_graceful_shutdown=_SHUTDOWN_GRACE_S)
     finally:
         pool.stop()

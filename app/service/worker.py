@@ -1,5 +1,6 @@
 """What runs inside a worker process."""
 
+import gc
 import multiprocessing
 import os
 import threading
@@ -40,6 +41,7 @@ def prepare(device: Device) -> str:
     name = open_device(device)
     import solvers.questions  # noqa: F401
 
+    gc.freeze()  # or each full collection walks JAX's many objects
     return name
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 
-_TIGHTENING = 300
+_TIGHTENING = 50
 _TIGHTEST = 1e-13
 
 

@@ -1,10 +1,11 @@
 """Compiled programs: a bounded cache of them, and running them on any number of points."""
 
+import math
 import os
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import jax
 import numpy as np
@@ -28,33 +29,63 @@ class Kernel(Hashable, Protocol[Result]):
     def __call__(self, batch: Any, /, *shared: Any) -> Result: ...
 
 
+class _Layout(NamedTuple):
+    """How a tree of arrays, points last, lies in one matrix. Each array handed to XLA has a cost."""
+
+    tree: Any
+    leaves: tuple[tuple[tuple[int, ...], Any], ...]  # the shape at one point, and the type
+
+    def unpack(self, matrix: Any) -> Any:
+        arrays, start = [], 0
+        for shape, kind in self.leaves:
+            rows = matrix[start : start + math.prod(shape)]
+            arrays.append(rows.reshape(*shape, -1).astype(kind, copy=False))
+            start += len(rows)
+        return jax.tree.unflatten(self.tree, arrays)
+
+
+def _pack(batch: Any) -> tuple[Any, _Layout]:
+    leaves, tree = jax.tree.flatten(batch)
+    rows = [leaf.reshape(-1, leaf.shape[-1]) for leaf in leaves]
+    layout = _Layout(tree, tuple((leaf.shape[:-1], leaf.dtype) for leaf in leaves))
+    return leaves[0].__array_namespace__().concatenate(rows, dtype=float), layout
+
+
 class Program(Generic[Result]):
     """A kernel compiled for blocks of one width, so the number of points compiles nothing."""
+
+    _result_layout: _Layout  # known once the kernel has been traced
 
     def __init__(self, kernel: Kernel[Result]) -> None:
         numbers, points = _BLOCK_BUDGETS[jax.default_backend()]
         fitting = max(1, numbers // kernel.working_numbers)
-        self.width = int(os.environ.get("W", min(points, 1 << (fitting.bit_length() - 1))))
+        self.width = min(points, 1 << (fitting.bit_length() - 1))
+
         # The closure belongs to this program, so evicting it frees JAX's caches for it too.
-        self._function: Callable[..., Result] = jax.jit(lambda *arguments: kernel(*arguments))
+        def packed_kernel(layout: _Layout, block: Any, *shared: Any) -> Any:
+            result, self._result_layout = _pack(kernel(layout.unpack(block), *shared))
+            return result
 
-    def __call__(self, batch: Any, *shared: Any) -> Any:
+        self._function = jax.jit(packed_kernel, static_argnums=0)
+
+    def __call__(self, batch: Any, *shared: Any) -> Result:
         """Run on a tree of NumPy arrays, points last, and return a tree of NumPy arrays."""
-        leaves, layout = jax.tree.flatten(batch)
-        count = leaves[0].shape[-1]
+        matrix, layout = _pack(batch)
+        count = matrix.shape[-1]
+        # Python's and NumPy's floats differ in type to JAX, and would compile twice.
+        shared = tuple(np.float64(item) if isinstance(item, float) else item for item in shared)
 
-        def run_block(start: int) -> Any:
-            block = [leaf[..., start : start + self.width] for leaf in leaves]
-            if start + self.width > count:
-                repeat_last = np.minimum(np.arange(self.width), count - start - 1)
-                block = [leaf[..., repeat_last] for leaf in block]
-            return jax.tree.map(
-                np.asarray, self._function(jax.tree.unflatten(layout, block), *shared)
-            )
+        def run_block(start: int) -> np.ndarray:
+            block = matrix.take(np.arange(start, start + self.width), axis=1, mode="clip")
+            return np.asarray(self._function(layout, block, *shared))[:, : count - start]
 
-        starts = range(0, count, self.width)
-        blocks = list(_THREADS.map(run_block, starts)) if len(starts) > 1 else [run_block(0)]
-        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., :count], *blocks)
+        blocks = in_parallel(run_block, range(0, count, self.width))
+        return self._result_layout.unpack(np.concatenate(blocks, axis=1))
+
+
+def in_parallel(work: Callable[[int], np.ndarray], items: range) -> list[np.ndarray]:
+    """Map over the cores. XLA and NumPy release the interpreter while they compute."""
+    return list(_THREADS.map(work, items) if len(items) > 1 else map(work, items))
 
 
 @lru_cache(maxsize=CACHED_PROGRAMS)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 from jax import Array
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from solvers.model.expressions.graph import Shape
 from solvers.spec.fields import Floats
@@ -68,19 +68,18 @@ class Bounds:
     def bounded(self) -> np.ndarray:
         return np.isfinite(self.lower) | np.isfinite(self.upper)
 
-    def _by_kind(self, both: Floats, lower: Floats, upper: Floats, free: Floats) -> Floats:
-        has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
-        return np.select([has_lower & has_upper, has_lower, has_upper], [both, lower, upper], free)
-
     @np.errstate(all="ignore")
     def unconstrain(self, theta: Floats) -> Floats:
         above, below = theta - self.lower, self.upper - theta
-        return self._by_kind(logit(above / (above + below)), np.log(above), -np.log(below), theta)
+        ratio = np.where(np.isfinite(above), above, 1) / np.where(np.isfinite(below), below, 1)
+        return np.where(self.bounded, np.log(ratio), theta)
 
     @np.errstate(all="ignore")
     def constrain(self, free: Floats) -> Floats:
         between = self.lower + (self.upper - self.lower) * expit(free)
-        return self._by_kind(between, self.lower + np.exp(free), self.upper - np.exp(-free), free)
+        has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
+        one_sided = [self.lower + np.exp(free), self.upper - np.exp(-free)]
+        return np.select([has_lower & has_upper, has_lower, has_upper], [between, *one_sided], free)
 
     @np.errstate(all="ignore")
     def stretch(self, theta: Floats) -> Floats:

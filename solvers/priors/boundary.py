@@ -34,24 +34,22 @@ def matching_prior(
     inputs = model.inputs(reference)
 
     def inspect(theta: Floats) -> Inspection:
-        inspection: Inspection = compiled(boundary)(theta, inputs, np.float64(1))
-        return inspection
+        return compiled(boundary)(theta, inputs, 1.0)
 
     def surface_from(text: str) -> Surface:
         return read_surface(text, model, field, field.interest, reference)
 
-    at_reference = inspect(reference[:, None]).flow
-    velocity, spread = np.ravel(at_reference.velocity), np.ravel(at_reference.spread)
-    around = np.hstack([reference[:, None], probes(reference, spread, model.bounds)])
-    nearby = inspect(around)
-    regular = nearby.flow.status == Status.OK
     warnings = []
-    if spec.boundary.surface is not None:
-        surface = surface_from(spec.boundary.surface)
-        _require_transversal(surface, model, around, nearby.flow)
-    elif _solves_equation(nearby, model):
-        return Prior(model, spec, Verified(boundary), inputs)
-    else:
+    surface = None if spec.boundary.surface is None else surface_from(spec.boundary.surface)
+    if surface is None or not surface.characteristics.monotone:
+        flow = inspect(reference[:, None]).flow
+        velocity, spread = np.ravel(flow.velocity), np.ravel(flow.spread)
+        around = np.hstack([reference[:, None], probes(reference, spread, model.bounds)])
+        nearby = inspect(around)
+    if surface is None:
+        if _solves_equation(nearby, model):
+            return Prior(model, spec, Verified(boundary), inputs)
+        regular = nearby.flow.status == Status.OK
         texts = default_candidates(
             model, field.interest, interest_text, reference, velocity, spread
         )
@@ -61,6 +59,8 @@ def matching_prior(
                 f"No default surface is crossed once by every characteristic: {missed} of "
                 f"{regular.sum()} probes get no value. Another `boundary.surface` may do better."
             )
+    elif not surface.characteristics.monotone:
+        _require_transversal(surface, model, around, nearby.flow)
 
     resolved = spec.boundary.model_copy(update={"surface": surface.text})
     written = [field.interest, surface.characteristics.level]
@@ -69,7 +69,7 @@ def matching_prior(
     return TransportedPrior(
         model,
         spec.model_copy(update={"boundary": resolved}),
-        Transported(surface.characteristics, boundary),
+        Transported(surface.characteristics, boundary.density),
         surface.inputs,
         warnings,
         is_smooth=not (model.formulas.kinks or kinks_of(written)),
@@ -97,8 +97,6 @@ def _most_often_crossed(candidates: Iterable[Surface], theta: Floats) -> tuple[S
 
 @np.errstate(all="ignore")
 def _require_transversal(surface: Surface, model: Model, theta: Floats, flow: Flow) -> None:
-    if surface.characteristics.monotone:
-        return
     level = Scalar(model.formulas, surface.characteristics.level)
     gradient = compiled(Gradient(level))(theta, surface.inputs)
     slope, size = (gradient * flow.velocity).sum(axis=0), np.abs(gradient * flow.spread).sum(axis=0)

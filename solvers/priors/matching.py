@@ -11,7 +11,7 @@ from solvers.model.estimates import Estimates, refined
 from solvers.model.model import Inputs
 from solvers.model.points import Points
 from solvers.model.programs import compiled
-from solvers.priors.prior import Prior, points_per_chunk
+from solvers.priors.prior import LogDensity, Prior, points_per_chunk
 from solvers.priors.residual import Residual
 from solvers.spec.fields import Floats
 from solvers.spec.status import Status
@@ -45,23 +45,17 @@ class Transported:
     """A boundary value carried from a surface along the characteristics."""
 
     characteristics: Characteristics
-    boundary: Residual
+    value: LogDensity
 
     @property
     def working_numbers(self) -> int:
-        return self.boundary.working_numbers
+        return self.characteristics.field.working_numbers
 
     def __call__(self, theta: Any, inputs: Inputs, tolerance: Any) -> Estimates:
-        def at_feet(feet: Any) -> Estimates:
-            if not isinstance(feet, np.ndarray):
-                return self.boundary.density(feet, inputs, tolerance)
-            # Preparing the prior compiled this program, so reusing it saves a compilation.
-            estimates: Estimates = compiled(self.boundary)(
-                feet, inputs, np.float64(tolerance)
-            ).prior
-            return estimates
-
-        return self.characteristics.solve(theta, inputs, tolerance, at_feet)
+        value = compiled(self.value) if isinstance(theta, np.ndarray) else self.value
+        return self.characteristics.solve(
+            theta, inputs, tolerance, lambda feet: value(feet, inputs, tolerance)
+        )
 
 
 @dataclass(frozen=True)
@@ -79,7 +73,7 @@ class TransportedPrior(Prior):
         return _INTERPOLATED_CHUNK if self._interpolates(points, feet) else self._solved_at_once
 
     def _interpolates(self, points: Points, feet: bool) -> bool:
-        return self.is_smooth and not feet and may_interpolate(points, self.model.bounds)
+        return self.is_smooth and not feet and may_interpolate(points)
 
     @property
     def _solved_at_once(self) -> int:

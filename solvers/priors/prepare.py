@@ -18,7 +18,7 @@ from solvers.spec.priors import ExpressionSpec, MatchingSpec, ResolvedPrior
 def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | None) -> Prior:
     density = _closed_form(spec, model)
     given = given_reference(model, spec.reference)
-    inputs, unused_tolerance = model.inputs(given), np.float64(1)
+    inputs, unused_tolerance = model.inputs(given), 1.0
     if interest is None and not isinstance(spec, MatchingSpec):
         jeffreys = compiled(closed_form.by_rule("jeffreys", model.formulas))
 

@@ -46,7 +46,7 @@ class Prior:
     def evaluate(self, points: Points, tolerance: float, feet: bool = False) -> Estimates:
         """Evaluate on the host, by the fastest route that this prior has."""
         program = compiled(self.density)
-        estimates: Estimates = program(points.theta(), self.inputs, np.float64(tolerance))
+        estimates: Estimates = program(points.theta(), self.inputs, tolerance)
         return estimates.within(tolerance)
 
     def chunk_size(self, points: Points, feet: bool = False) -> int:

@@ -54,7 +54,7 @@ class InformationPlan(PointwisePlan):
     def __init__(self, request: InformationRequest) -> None:
         super().__init__(request)
         self.require_answer_fits(self.model.space.size**2)
-        self._tolerance = np.float64(request.tolerance)
+        self._tolerance = request.tolerance
         self._kernel = _DenseInformation(self.model.formulas)
         self._inputs = self.model.inputs()
 

@@ -22,8 +22,8 @@ from solvers.transport.stepping import RUNNING, Lanes, Stepper
 _SCOUT_TOLERANCE = 1e-5
 # Each point is solved twice. The step tolerances are these multiples of the user's, and the
 # first steps differ, so that the two solves cannot agree merely by taking the same steps.
-_FINE, _COARSE = 0.03, 0.5
-_FINE_FIRST_STEP, _COARSE_FIRST_STEP = 0.4, 0.7
+_FINE, _COARSE = 0.04, 0.6
+_FINE_FIRST_STEP, _COARSE_FIRST_STEP = 0.5, 0.8
 # Two errors can nearly cancel in their difference.
 _ERROR_MARGIN = 3
 
@@ -111,6 +111,7 @@ def _lanes(
         gain=each(0),
         direction=each(direction),
         step=each(first_step),
+        ideal_step=each(0),
         tolerance=each(tolerance),
         scout=each(scout, bool),
         crossings=each(0, int),

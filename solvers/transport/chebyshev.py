@@ -6,12 +6,15 @@ from functools import cached_property
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts2, chebvander
+from threadpoolctl import ThreadpoolController
 
 from solvers.model.points import Coordinate, Points
+from solvers.model.programs import in_parallel
 from solvers.model.space import Bounds
 from solvers.spec.fields import Floats
 
-_PARTIAL_SUMS_PER_PASS = 2**17  # about what the cache holds
+_PARTIAL_SUMS_PER_PASS = 2**19
+_BLAS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -19,23 +22,11 @@ class Axis:
     """`count` Chebyshev nodes over a coordinate's range, in its unconstrained form."""
 
     coordinate: Coordinate
-    bounds: Bounds  # of this coordinate alone, moved out where the values touch them
+    bounds: Bounds  # of this coordinate alone, and strictly outside its ends
     ends: tuple[float, float]
     count: int
     # A grid's own values are the best nodes, when there are no more of them than are needed.
     may_use_own_values: bool
-
-    @staticmethod
-    def spanning(coordinate: Coordinate, bounds: Bounds, count: int, is_grid: bool) -> "Axis":
-        values, row = coordinate.values, coordinate.rows[0]
-        low, high = values.min(), values.max()
-        lower, upper = bounds.lower[row], bounds.upper[row]
-        if low == lower < high:
-            lower = lower - (values[values > low].min() - low)
-        if high == upper > low:
-            upper = upper + (high - values[values < high].max())
-        own = Bounds(lower, upper)
-        return Axis(coordinate, own, (low, high), count if high > low else 1, is_grid)
 
     @property
     def is_exact(self) -> bool:
@@ -46,16 +37,20 @@ class Axis:
         return self.may_use_own_values and len(self.coordinate.values) <= self.count
 
     @cached_property
+    def _free_ends(self) -> Floats:
+        return self.bounds.unconstrain(np.array(self.ends))
+
+    @cached_property
     def nodes(self) -> Floats:
         if self.is_exact:
             return self.coordinate.values if self._uses_own_values else self.coordinate.values[:1]
-        low, high = self.bounds.unconstrain(np.array(self.ends))
+        low, high = self._free_ends
         nodes = self.bounds.constrain(low + (high - low) * (chebpts2(self.count) + 1) / 2)
         nodes[[0, -1]] = self.ends
         return np.clip(nodes, *self.ends)
 
     def unit_interval(self, values: Floats) -> Floats:
-        low, high = self.bounds.unconstrain(np.array(self.ends))
+        low, high = self._free_ends
         return 2 * (self.bounds.unconstrain(values) - low) / (high - low) - 1
 
     @cached_property
@@ -87,6 +82,8 @@ def node_grid(points: Points, axes: list[Axis]) -> Points:
     return Points(points.fixed, coordinates, is_grid=True)
 
 
+# BLAS's threads spin after each product, and take the cores from the work that follows.
+@_BLAS.wrap(limits=1, user_api="blas")
 def interpolate(table: Floats, axes: list[Axis], points: Points) -> Floats:
     """Return the interpolant of a table of values at the nodes, at the points, in flat order."""
     for axis in axes:
@@ -100,13 +97,14 @@ def interpolate(table: Floats, axes: list[Axis], points: Points) -> Floats:
     longest = int(np.argmax(table.shape))
     others = axes[:longest] + axes[longest + 1 :]
     matrix = np.moveaxis(table, longest, -1).reshape(-1, table.shape[longest])
-    values = np.empty(points.size)
-    stride = max(2048, _PARTIAL_SUMS_PER_PASS // len(matrix))
-    for start in range(0, points.size, stride):
+    stride = max(1024, _PARTIAL_SUMS_PER_PASS // len(matrix))
+
+    def one_pass(start: int) -> Floats:
         part = slice(start, start + stride)
         sums = matrix @ axes[longest].basis(part)
         for axis in others:
             basis = axis.basis(part)
             sums = np.einsum("kmn,kn->mn", sums.reshape(len(basis), -1, sums.shape[-1]), basis)
-        values[part] = sums[0]
-    return values
+        return sums[0]
+
+    return np.concatenate(in_parallel(one_pass, range(0, points.size, stride)))

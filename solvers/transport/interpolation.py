@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.model.estimates import Estimates
-from solvers.model.points import Points
+from solvers.model.points import Coordinate, Points
 from solvers.model.space import Bounds
 from solvers.spec import limits
 from solvers.spec.fields import Floats
@@ -25,6 +25,8 @@ _FEWEST_POINTS = 2000
 _POINTS_PER_NODE = 6  # with fewer, solving every point is about as quick
 _MOST_HALVINGS = 8
 _CONFIRMATIONS = 256
+_NEAR_SHARE = 300  # one value in this many counts as next to a bound
+_LOOSE = 1e-2
 _TAIL = 2  # an odd or even function has every other coefficient zero
 
 
@@ -36,14 +38,17 @@ class _Halve:
     axis: Axis
 
 
-def may_interpolate(points: Points, bounds: Bounds) -> bool:
-    return points.size >= _FEWEST_POINTS and _affordable(_first_axes(points, bounds), points)
+def may_interpolate(points: Points) -> bool:
+    if points.size < _FEWEST_POINTS:
+        return False
+    counts = [_first_count(coordinate) for coordinate in points.coordinates]
+    return len(counts) <= limits.AXES and _affordable(counts, points)
 
 
 def solve_smooth(
     solve: Solve, points: Points, bounds: Bounds, tolerance: float, halvings: int = 0
 ) -> Estimates:
-    fit = _fit(solve, points, bounds, tolerance) if may_interpolate(points, bounds) else None
+    fit = _fit(solve, points, bounds, tolerance) if may_interpolate(points) else None
     if isinstance(fit, Estimates):
         return fit
     if fit is None or halvings == _MOST_HALVINGS:
@@ -59,26 +64,57 @@ def solve_smooth(
     return estimates
 
 
-def _first_axes(points: Points, bounds: Bounds) -> list[Axis]:
-    return [Axis.spanning(c, bounds, _FIRST_COUNT, points.is_grid) for c in points.coordinates]
+def _first_count(coordinate: Coordinate) -> int:
+    return _FIRST_COUNT if np.ptp(coordinate.values) > 0 else 1
 
 
-def _affordable(axes: list[Axis], points: Points) -> bool:
-    counts = [min(axis.count, len(axis.coordinate.values)) for axis in axes]
-    few_enough = math.prod(counts) * _POINTS_PER_NODE <= points.size
-    return few_enough and max(counts) <= _MOST_COUNT and len(axes) <= limits.AXES
+def _affordable(counts: list[int], points: Points) -> bool:
+    used = [min(count, len(c.values)) for count, c in zip(counts, points.coordinates, strict=True)]
+    return math.prod(used) * _POINTS_PER_NODE <= points.size and max(used) <= _MOST_COUNT
+
+
+def _first_axis(solve: Solve, points: Points, position: int, bounds: Bounds) -> Axis:
+    """Span a coordinate, in the logarithm of its distance from each bound.
+
+    A bound on which the function is regular is first moved out, or the logarithm would spend
+    most of the nodes on the few values next to it.
+    """
+    coordinate = points.coordinates[position]
+    values, row = coordinate.values, coordinate.rows[0]
+
+    def margin(bound: float) -> float:
+        distances = np.abs(values - bound)
+        if not np.isfinite(bound) or not distances.any():
+            return 0.0
+        apart = distances[distances > 0]
+        near = np.partition(apart, len(apart) // _NEAR_SHARE)[len(apart) // _NEAR_SHARE]
+        if distances.min() > near / 4:
+            return 0.0
+        if distances.min() == 0:
+            return near
+        one = points.at(np.array([points.size // 2]))
+        moved = [*one.coordinates]
+        moved[position] = replace(coordinate, values=np.array([bound]))
+        regular = solve(replace(one, coordinates=tuple(moved)), _LOOSE).status[0] == Status.OK
+        return near if regular else 0.0
+
+    lower, upper = bounds.lower[row], bounds.upper[row]
+    own = Bounds(lower - margin(lower[0]), upper + margin(upper[0]))
+    ends = (values.min(), values.max())
+    return Axis(coordinate, own, ends, _first_count(coordinate), points.is_grid)
 
 
 def _fit(
     solve: Solve, points: Points, bounds: Bounds, tolerance: float
 ) -> Estimates | _Halve | None:
     """Return the values, or where to halve the box, or None if halving would not help."""
-    axes = _first_axes(points, bounds)
-    tail_target = tolerance / (4 * sum(not axis.is_exact for axis in axes))
+    axes = [_first_axis(solve, points, k, bounds) for k in range(len(points.coordinates))]
+    tail_target = tolerance / (3 * sum(not axis.is_exact for axis in axes))
     while True:
-        magnification = math.prod(axis.lebesgue_constant for axis in axes)
+        # The Lebesgue constant is reached only if every node's error has the worst sign.
+        magnification = math.sqrt(math.prod(axis.lebesgue_constant for axis in axes))
         grid = node_grid(points, axes)
-        nodes = solve(grid, tolerance / (2 * magnification))
+        nodes = solve(grid, tolerance / (1.5 * magnification))
         failed = (nodes.status != Status.OK).reshape(grid.shape)
         if failed.any():
             return None if failed.all() else _halve_at_failures(failed, axes)
@@ -90,7 +126,7 @@ def _fit(
             break
         for k in short:
             axes[k] = replace(axes[k], count=_count_needed(spectra[k], tail_target))
-        if not _affordable(axes, points):
+        if not _affordable([axis.count for axis in axes], points):
             worst = max(short, key=lambda k: axes[k].count)
             return _Halve(worst, axes[worst])
 

@@ -8,7 +8,7 @@ reach. The last one then uses the level function as its clock and ends on the su
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import diffrax
 import jax
@@ -25,7 +25,6 @@ from solvers.spec.status import Status
 
 RUNNING = -1
 MOST_STEPS = 1000
-_SOLVER = diffrax.Dopri8(scan_kind="lax")
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
 # Dopri8's own estimate vanishes for y' = y at a step of 1.65, where the true error is 1.3e-6.
 # This floor, of the same order in the step, covers such blind spots.
@@ -40,6 +39,18 @@ _IDLE_PER_REJECTION = 0.25
 _SCOUT_DOUBTS, _DOUBTS = 8, 60
 
 
+class _Dopri8(diffrax.AbstractERK):
+    """diffrax's method without its last stage, which only seeds the next step."""
+
+    tableau: ClassVar[diffrax.ButcherTableau] = diffrax.ButcherTableau(
+        a_lower=diffrax.Dopri8.tableau.a_lower[:-1],
+        b_sol=diffrax.Dopri8.tableau.b_sol[:-1],
+        b_error=diffrax.Dopri8.tableau.b_error[:-1],
+        c=diffrax.Dopri8.tableau.c[:-1],
+    )
+    interpolation_cls: ClassVar[Any] = diffrax.LocalLinearInterpolation
+
+
 class Lanes(NamedTuple):
     """The state of each characteristic, in NumPy or JAX arrays."""
 
@@ -47,6 +58,7 @@ class Lanes(NamedTuple):
     gain: Any  # log prior at the start, less log prior here
     direction: Any  # 1 with the field, -1 against it; at the start, 0 for "toward the surface"
     step: Any  # at the start, as a multiple of the distance that the level's slope predicts
+    ideal_step: Any  # the length at which the last accepted step would just have passed
     tolerance: Any  # on each step's error
     scout: Any  # a scout passes through the surface, and counts its crossings
     crossings: Any
@@ -163,8 +175,9 @@ def _try_step(term: Any, lanes: Lanes, here: _View, inputs: Inputs) -> _Trial:
     control = (landing, jnp.where(landing, -here.level, lanes.direction * length))
 
     state = (lanes.theta, lanes.gain)
-    unused = (jnp.array(True), jax.tree.map(jnp.zeros_like, state))
-    (theta, gain), errors, dense, *_ = _SOLVER.step(term, 0.0, 1.0, state, control, unused, True)
+    (theta, gain), errors, dense, *_ = _Dopri8(scan_kind="lax").step(
+        term, 0.0, 1.0, state, control, None, False
+    )
     bends = jax.tree.map(lambda slopes: slopes[-1] - slopes[0], dense["k"])
 
     # A surface may lie on a bound, and rounding may leave the foot just beyond it.
@@ -213,8 +226,13 @@ def _judge(
     doubts = lanes.doubts + in_doubt
     out_of_doubts = doubts >= jnp.where(lanes.scout, _SCOUT_DOUBTS, _DOUBTS)
 
-    growth = jnp.clip(0.8 * jax.lax.rsqrt(jnp.sqrt(jnp.sqrt(ratio))), 0.1, 5.0)  # ratio^(-1/8)
-    step = trial.length * jnp.where(in_doubt, 0.5, growth)
+    # Gustafsson's predictive control: where steps have been shrinking, expect more of the same.
+    ideal_step = trial.length * jax.lax.rsqrt(jnp.sqrt(jnp.sqrt(ratio)))  # ratio^(-1/8)
+    trend = jnp.where(accepted & (ideal_step < lanes.ideal_step), ideal_step / lanes.ideal_step, 1)
+    step = jnp.clip(
+        0.85 * ideal_step * jnp.maximum(trend, 0.5), trial.length / 10, 5 * trial.length
+    )
+    step = jnp.where(in_doubt, trial.length / 2, step)
     overshot = accepted & crossed & ~lanes.scout
     direction = jnp.where(overshot, -lanes.direction, lanes.direction)
 
@@ -237,6 +255,7 @@ def _judge(
         gain=if_accepted(trial.gain, lanes.gain),
         direction=direction,
         step=step,
+        ideal_step=if_accepted(ideal_step, lanes.ideal_step),
         crossings=lanes.crossings + (crossed & (accepted | (in_doubt & out_of_doubts))),
         attempts=lanes.attempts + running,
         idle=idle,

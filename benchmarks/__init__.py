@@ -1,0 +1,1 @@
+"""Timings of matchprior beside its peers. Run `python -m benchmarks.run`."""
