@@ -13,6 +13,7 @@ class Flow(NamedTuple):
 
     velocity: Array  # (parameters, points)
     divergence: Array
+    divergence_size: Array  # before its terms cancel, which sets the scale of its rounding error
     spread: Array  # (parameters, points): the unit in which to measure each parameter's error
     noise: Array  # relative rounding error
     branch: Array  # changes where the field may be discontinuous

@@ -1,7 +1,9 @@
 """Peers' equation for first-order quantile matching."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
 import jax.numpy as jnp
 from jax import Array
@@ -67,14 +69,19 @@ class FirstOrderField:
         hessian: Matrix = {}
         interest.add_derivative(hessian, row_gradients, values)
         direction = information.factorisation.solve(gradient)
-        variance = sum((tiles.total(gradient[i] * direction[i]) for i in gradient), jnp.zeros(1))
+        variance = tiles.total(gradient[i] * direction[i] for i in gradient)
         per_length = 1 / jnp.sqrt(variance)
         velocity = {index: tile * per_length for index, tile in direction.items()}
         change = information.derivative_times(direction)
-        divergence = per_length * (
-            _contract(information.inverse, velocity, 1.0, hessian)
-            - _contract(information.inverse, velocity, 0.5, change)
-        )
+        summands = [
+            *_summands(information.inverse, velocity, 1.0, hessian),
+            *(
+                (factors, -tile)
+                for factors, tile in _summands(information.inverse, velocity, 0.5, change)
+            ),
+        ]
+        divergence = per_length * tiles.total(reduce(add, fs) * t for fs, t in summands)
+        size = per_length * tiles.total(sum(map(abs, fs)) * abs(t) for fs, t in summands)
 
         defined = ~jnp.isnan(evaluate([self.interest], values)[0])
         usable = defined & (variance > 0) & (variance < jnp.inf)
@@ -84,6 +91,7 @@ class FirstOrderField:
         return Flow(
             velocity=self._flat(velocity, points),
             divergence=jnp.broadcast_to(divergence, points),
+            divergence_size=jnp.broadcast_to(size, points),
             spread=jnp.sqrt(self._flat(information.variances, points)),
             noise=jnp.broadcast_to(information.noise, points),
             branch=jnp.broadcast_to(branch_code(kinks, values), points),
@@ -95,14 +103,13 @@ class FirstOrderField:
         return flatten(by_name(vector, self._structure, space), space, points)
 
 
-def _contract(inverse: Matrix, velocity: Vector, weight: float, folded: Matrix) -> Array:
-    """Return ⟨inverse − weight · velocity velocityᵀ, folded⟩."""
-    by_shape: dict[tuple[int, ...], Array] = {}
+def _summands(
+    inverse: Matrix, velocity: Vector, weight: float, folded: Matrix
+) -> Iterator[tuple[list[Array], Array]]:
+    """Yield ⟨inverse − weight · velocity velocityᵀ, folded⟩ as tiles, each with its factors."""
     for (i, j), tile in folded.items():
-        factor = inverse.get((i, j))
+        factors = [inverse[i, j]] if (i, j) in inverse else []
         if i in velocity and j in velocity:
-            outer = weight * velocity[i] * tiles.transposed(velocity[j])
-            factor = -outer if factor is None else factor - outer
-        if factor is not None:
-            tiles.add_to(by_shape, tile.shape[:3], factor * tile)
-    return sum(map(tiles.total, by_shape.values()), jnp.zeros(1))
+            factors.append(-weight * velocity[i] * tiles.transposed(velocity[j]))
+        if factors:
+            yield factors, tile

@@ -11,7 +11,7 @@ from jax import Array
 
 from solvers.model import tiles
 from solvers.model.expressions.evaluate import Values, evaluate
-from solvers.model.expressions.graph import Node
+from solvers.model.expressions.graph import Node, is_affine
 from solvers.model.space import Space
 from solvers.model.structure import Group, Structure
 from solvers.model.terms import Term
@@ -73,6 +73,12 @@ class Rows:
     def jacobian(self, index: int, values: Values) -> dict[int, Array]:
         """Return each argument's derivatives along a group, of shape (group, rows, points)."""
         group = self._structure.groups[index]
+        if all(is_affine(node) for node in self.term.arguments if node.parameters & group.names):
+            # One column then serves every point, and sums over the rows become matrix products.
+            values = {
+                **values,
+                **{name: jnp.zeros_like(values[name][..., :1]) for name in self.term.parameters},
+            }
         return along_group(lambda moved: self.arguments(group.names, moved), values, group)
 
     def metric_times(self, vector: dict[int, Array], values: Values) -> dict[int, Array]:

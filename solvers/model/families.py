@@ -68,7 +68,10 @@ def _probit_information(trials: Array, z: Array) -> Array:
 
 
 def _binomial_log_density(x: Array, trials: Array, p: Array) -> Array:
-    log_ways = -jnp.log1p(trials) - special.betaln(x + 1, trials - x + 1)
+    # JAX's betaln is good to only 1e-6.
+    log_ways = (
+        special.gammaln(trials + 1) - special.gammaln(x + 1) - special.gammaln(trials - x + 1)
+    )
     return log_ways + special.xlogy(x, p) + special.xlog1py(trials - x, -p)
 
 
@@ -137,8 +140,6 @@ _TABLE = [
             (0, 1): lambda k, rate: -(1 / rate),
             (1, 1): lambda k, rate: k * (1 / rate) ** 2,
         },
-        # k trigamma(k) - 1 cancels as k grows, in any parameterisation.
-        rounding_gain=lambda k, rate: 1 + k,
     ),
     Family(
         FAMILIES["poisson"],

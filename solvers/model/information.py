@@ -1,5 +1,6 @@
 """Expected Fisher information by the chain rule: the sum over the terms of J' G J."""
 
+import math
 from functools import cached_property, partial
 from itertools import combinations
 
@@ -34,8 +35,6 @@ class Information:
 
     def _add_term(self, rows: Rows) -> None:
         jacobians = {index: rows.jacobian(index, self._values) for index in rows.groups}
-        gain_node = rows.term.rounding_gain
-        gain = 1.0 if gain_node is None else rows.evaluate([gain_node], self._values)[0]
         for j in rows.groups:
             weighted = rows.metric_times(jacobians[j], self._values)
             for i in (index for index in rows.groups if index >= j):
@@ -46,9 +45,16 @@ class Information:
                     else:
                         tile = tiles.product(left, right, pool=True)
                     tiles.add_to(self.matrix, (i, j), tile)
-                    if i == j:
-                        size = jnp.abs(left * tiles.transposed(right)) * gain
-                        tiles.add_to(self._sensitivity, i, rows.gather(size, i))
+            self._add_sensitivity(rows, j, jacobians[j])
+
+    def _add_sensitivity(self, rows: Rows, index: int, jacobian: dict[int, Array]) -> None:
+        """Add to the size that a diagonal entry has before its parts cancel."""
+        gain = [] if rows.term.rounding_gain is None else [rows.term.rounding_gain]
+        for a, b, entry in rows.term.metric:
+            if a == b and a in jacobian:
+                weight = math.prod(rows.evaluate([entry, *gain], self._values))
+                size = jacobian[a][:, None] ** 2 * jnp.abs(weight)
+                tiles.add_to(self._sensitivity, index, rows.gather(size, index))
 
     @cached_property
     def factorisation(self) -> Factorisation:
@@ -79,8 +85,7 @@ class Information:
 
         It does not depend on units, and is also the absolute error of the log determinant.
         """
-        inflation = (tiles.total(self.variances[i] * self._sensitivity[i]) for i in self.variances)
-        return _ROUNDING * sum(inflation, jnp.zeros(1))
+        return _ROUNDING * tiles.total(self.variances[i] * s for i, s in self._sensitivity.items())
 
     @property
     def entry_noise(self) -> Array:
@@ -124,12 +129,16 @@ class Information:
 
 
 def _times(rows: Rows, direction: Values, values: Values) -> dict[int, Array]:
-    """Return J' G J @ direction by group, before the sum over the rows."""
+    """Return J' G J @ direction by group, with the rows kept apart where blocks need them."""
     change = along(partial(rows.arguments, frozenset(direction)), values, direction)
     weighted = rows.metric_times(change, values)
     result: dict[int, Array] = {}
     for index in rows.groups:
         jacobian = rows.jacobian(index, values)
         for argument in sorted(jacobian.keys() & weighted.keys()):
-            tiles.add_to(result, index, jacobian[argument] * weighted[argument])
+            left, right = jacobian[argument], weighted[argument]
+            if len(left) > 1 and not rows.keeps_blocks(*rows.groups):
+                tiles.add_to(result, index, jnp.einsum("grz,rz->gz", left, right)[:, None])
+            else:
+                tiles.add_to(result, index, left * right)
     return result

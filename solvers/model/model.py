@@ -27,6 +27,13 @@ class Inputs(NamedTuple):
     upper: Array
     reference: Array
 
+    def with_constants(self, constants: Mapping[str, Floats]) -> "Inputs":
+        columns = jax.device_put({name: value[..., None] for name, value in constants.items()})
+        return self._replace(constants=self.constants | columns)
+
+    def with_reference(self, reference: Floats) -> "Inputs":
+        return self._replace(reference=jax.device_put(reference[:, None]))
+
 
 @dataclass(frozen=True)
 class Formulas:
@@ -65,14 +72,10 @@ class Model:
     def space(self) -> Space:
         return self.formulas.space
 
-    def inputs(
-        self, reference: Floats | None = None, extra: Mapping[str, Floats] | None = None
-    ) -> Inputs:
-        constants = {**self.constants, **(extra or {})}
-        reference = self.reference if reference is None else reference
-        columns = {name: value[..., None] for name, value in constants.items()}
-        on_host = (columns, self.bounds.lower, self.bounds.upper, reference[:, None])
-        return Inputs(*jax.device_put(on_host))
+    @cached_property
+    def inputs(self) -> Inputs:
+        on_host = Inputs({}, self.bounds.lower, self.bounds.upper, self.reference[:, None])
+        return jax.device_put(on_host).with_constants(self.constants)
 
     def named(self, point: Floats) -> dict[str, float | list[float]]:
         return {name: part.tolist() for name, part in self.space.split(point).items()}

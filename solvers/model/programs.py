@@ -13,8 +13,6 @@ import numpy as np
 Result = TypeVar("Result", covariant=True)
 
 CACHED_PROGRAMS = 64
-# On a CPU a block's working set should stay in cache. A GPU needs enough lanes to fill it.
-_BLOCK_BUDGETS = {"cpu": (2**14, 2**9), "gpu": (2**25, 2**17)}  # (numbers, points)
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _THREADS = ThreadPoolExecutor(_CORES, thread_name_prefix="matchprior")
 
@@ -27,6 +25,19 @@ class Kernel(Hashable, Protocol[Result]):
         """Roughly how many numbers it holds for each point."""
 
     def __call__(self, batch: Any, /, *shared: Any) -> Result: ...
+
+
+def _block_width(working_numbers: int) -> int:
+    """Return the points per block, a power of two.
+
+    On a CPU a block should stay in cache, yet fill the vector units even when it cannot. A GPU
+    needs many lanes to be busy at all.
+    """
+    if jax.default_backend() == "cpu":
+        width = min(max(2**14 // working_numbers, 32), 512, 2**22 // working_numbers)
+    else:
+        width = min(2**25 // working_numbers, 2**16)
+    return 1 << max(width.bit_length() - 1, 0)
 
 
 class _Layout(NamedTuple):
@@ -57,9 +68,7 @@ class Program(Generic[Result]):
     _result_layout: _Layout  # known once the kernel has been traced
 
     def __init__(self, kernel: Kernel[Result]) -> None:
-        numbers, points = _BLOCK_BUDGETS[jax.default_backend()]
-        fitting = max(1, numbers // kernel.working_numbers)
-        self.width = min(points, 1 << (fitting.bit_length() - 1))
+        self.width = _block_width(kernel.working_numbers)
 
         # The closure belongs to this program, so evicting it frees JAX's caches for it too.
         def packed_kernel(layout: _Layout, block: Any, *shared: Any) -> Any:

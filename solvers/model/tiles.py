@@ -5,7 +5,7 @@ a column of tiles. Absent tiles are zero. Most tiles are 1 x 1, so the algebra u
 elementwise operations. Batched LAPACK is avoided: it is slow at these sizes, and can deadlock.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import combinations_with_replacement
 from typing import TypeVar
@@ -42,10 +42,13 @@ def pooled(tile: Array) -> Array:
     return reduce(jax.lax.add, jax.lax.split(tile, [1] * tile.shape[2], axis=2))
 
 
-def total(tile: Array) -> Array:
-    """Sum over everything but the points."""
-    tile = pooled(tile)
-    return tile.reshape(-1) if tile.shape[:2] == (1, 1) else tile.sum(axis=(0, 1, 2))
+def total(parts: Iterable[Array]) -> Array:
+    """Sum tiles over everything but the points, with one reduction for each shape."""
+    by_shape: dict[tuple[int, ...], Array] = {}
+    for tile in parts:
+        add_to(by_shape, tile.shape[:3], tile)
+    sums = [pooled(tile).sum(axis=(0, 1, 2)) for tile in by_shape.values()]
+    return reduce(jnp.add, sums) if sums else jnp.zeros(1)
 
 
 def product(left: Array, right: Array, pool: bool = False) -> Array:
@@ -80,7 +83,7 @@ class Factorisation:
         return self._groups[source].per_block and not self._groups[target].per_block
 
     def log_determinant(self) -> Array:
-        return sum((total(jnp.log(pivots)) for pivots in self._pivots), jnp.zeros(1))
+        return total(map(jnp.log, self._pivots))
 
     def is_positive_definite(self) -> Array:
         positive = jnp.array([True])

@@ -31,13 +31,13 @@ def matching_prior(
     interest_text: str,
     reference: Floats,
 ) -> Prior:
-    inputs = model.inputs(reference)
+    inputs = model.inputs.with_reference(reference)
 
     def inspect(theta: Floats) -> Inspection:
         return compiled(boundary)(theta, inputs, 1.0)
 
     def surface_from(text: str) -> Surface:
-        return read_surface(text, model, field, field.interest, reference)
+        return read_surface(text, model, field, field.interest, inputs)
 
     warnings = []
     surface = None if spec.boundary.surface is None else surface_from(spec.boundary.surface)

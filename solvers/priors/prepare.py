@@ -18,7 +18,7 @@ from solvers.spec.priors import ExpressionSpec, MatchingSpec, ResolvedPrior
 def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | None) -> Prior:
     density = _closed_form(spec, model)
     given = given_reference(model, spec.reference)
-    inputs, unused_tolerance = model.inputs(given), 1.0
+    inputs, unused_tolerance = model.inputs, 1.0
     if interest is None and not isinstance(spec, MatchingSpec):
         jeffreys = compiled(closed_form.by_rule("jeffreys", model.formulas))
 
@@ -41,7 +41,7 @@ def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | None) -> Pr
     spec = spec.model_copy(update={"reference": named})
     if isinstance(spec, MatchingSpec):
         return matching_prior(spec, model, field, residual, str(interest), reference)
-    return Prior(model, spec, density, model.inputs(reference))
+    return Prior(model, spec, density, inputs.with_reference(reference))
 
 
 def _closed_form(spec: ResolvedPrior, model: Model) -> LogDensity:

@@ -20,7 +20,7 @@ _FARTHEST_LOG_MOVE = 12
 _WELL_CONDITIONED = 1e-9
 _PROBE_RADII = (0.5, 1, 2, 3)
 _PROBES_PER_RADIUS = 12
-_FARTHEST_LOG_PROBE = 6
+_FARTHEST_LOG_PROBE = 3
 
 
 def given_reference(model: Model, overrides: Mapping[str, Floats]) -> Floats:

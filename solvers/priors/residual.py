@@ -48,7 +48,7 @@ class Residual:
         # Both terms may be rounding alone. The nearest bound then gives the natural size.
         to_bound = jnp.minimum(theta - inputs.lower, inputs.upper - theta)
         natural = jnp.minimum(jnp.max(flow.spread / to_bound, axis=0), 1)
-        size = jnp.abs(flow.divergence) + jnp.abs(drift) + natural
+        size = flow.divergence_size + jnp.abs(drift) + natural
         undefined = jnp.where(jnp.isfinite(residual), Status.OK, Status.PRIOR_UNDEFINED)
         status = first_failure(flow.status, prior.status, undefined)
         error = flow.noise * size + jnp.abs(drift_error)

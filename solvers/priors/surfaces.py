@@ -29,9 +29,7 @@ class Surface:
     inputs: Inputs  # with the numbers in the equation
 
 
-def read_surface(
-    text: str, model: Model, field: Field, interest: Node, reference: Floats
-) -> Surface:
+def read_surface(text: str, model: Model, field: Field, interest: Node, inputs: Inputs) -> Surface:
     left, right = parse_equation(text, model.scope, POINTER)
     if not left.parameters:
         left, right = right, left
@@ -43,7 +41,7 @@ def read_surface(
     level = graph.operate("-", left, right)
     monotone = core_of(interest) in (core_of(level), graph.operate("-", right, left))
     level, numbers = graph.lift_numbers(level, "surface")
-    return Surface(text, Characteristics(field, level, monotone), model.inputs(reference, numbers))
+    return Surface(text, Characteristics(field, level, monotone), inputs.with_constants(numbers))
 
 
 def default_candidates(
@@ -65,7 +63,7 @@ def default_candidates(
 
     theta, bounds = reference[:, None], model.bounds
     gradient = compiled(Gradient(Scalar(model.formulas, core_of(interest))))
-    slopes = (gradient(theta, model.inputs(reference)) / bounds.stretch(theta))[:, 0]
+    slopes = (gradient(theta, model.inputs) / bounds.stretch(theta))[:, 0]
     rows = np.flatnonzero(slopes)
     free = bounds.unconstrain(theta)[rows, 0]
     if len(rows) > 1 and np.isfinite([slopes[rows], free]).all():

@@ -56,13 +56,14 @@ class InformationPlan(PointwisePlan):
         self.require_answer_fits(self.model.space.size**2)
         self._tolerance = request.tolerance
         self._kernel = _DenseInformation(self.model.formulas)
-        self._inputs = self.model.inputs()
 
     def chunks(self) -> list[Points]:
         return list(self.points.pieces(points_per_chunk(self._kernel.working_numbers, passes=1)))
 
     def run(self, chunk: Points) -> Estimates:
-        estimates: Estimates = compiled(self._kernel)(chunk.theta(), self._inputs, self._tolerance)
+        estimates: Estimates = compiled(self._kernel)(
+            chunk.theta(), self.model.inputs, self._tolerance
+        )
         return estimates
 
     def combine(self, parts: Sequence[Estimates]) -> InformationAnswer:

@@ -112,6 +112,7 @@ def _lanes(
         direction=each(direction),
         step=each(first_step),
         ideal_step=each(0),
+        travelled=each(0),
         tolerance=each(tolerance),
         scout=each(scout, bool),
         crossings=each(0, int),

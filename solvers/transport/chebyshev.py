@@ -13,7 +13,7 @@ from solvers.model.programs import in_parallel
 from solvers.model.space import Bounds
 from solvers.spec.fields import Floats
 
-_PARTIAL_SUMS_PER_PASS = 2**19
+_PARTIAL_SUMS_PER_PASS = 2**20
 _BLAS = ThreadpoolController()
 
 

@@ -145,7 +145,7 @@ def _count_needed(spectrum: Floats, target: float) -> int:
     count, middle = len(spectrum), len(spectrum) // 2
     tail, earlier = spectrum[-_TAIL:].sum(), spectrum[middle - _TAIL : middle].sum()
     decay_per_degree = math.log(max(earlier / tail, 1.01)) / (count - middle)
-    extra = 1.2 * math.log(tail / target) / decay_per_degree + 1
+    extra = 1.4 * math.log(tail / target) / decay_per_degree + 1
     return count + int(np.clip(extra, 2, 2 * count))
 
 

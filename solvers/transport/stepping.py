@@ -59,6 +59,7 @@ class Lanes(NamedTuple):
     direction: Any  # 1 with the field, -1 against it; at the start, 0 for "toward the surface"
     step: Any  # at the start, as a multiple of the distance that the level's slope predicts
     ideal_step: Any  # the length at which the last accepted step would just have passed
+    travelled: Any
     tolerance: Any  # on each step's error
     scout: Any  # a scout passes through the surface, and counts its crossings
     crossings: Any
@@ -238,6 +239,7 @@ def _judge(
 
     share, last_share = step / jnp.abs(there.distance), trial.length / jnp.abs(here.distance)
     stalling = (share < _VANISHING_SHARE) & (share <= last_share)
+    stalling |= step < _ROUNDING * lanes.travelled  # it reaches infinity in finite time
     receding = lanes.scout & ~(there.distance * direction > 0)
     score = jnp.where(accepted, jnp.where(stalling | receding, 1.0, -1.0), _IDLE_PER_REJECTION)
     idle = jnp.maximum(lanes.idle + score, 0)
@@ -255,6 +257,7 @@ def _judge(
         gain=if_accepted(trial.gain, lanes.gain),
         direction=direction,
         step=step,
+        travelled=if_accepted(lanes.travelled + trial.length, lanes.travelled),
         ideal_step=if_accepted(ideal_step, lanes.ideal_step),
         crossings=lanes.crossings + (crossed & (accepted | (in_doubt & out_of_doubts))),
         attempts=lanes.attempts + running,

@@ -174,6 +174,25 @@ def reduce(op: Op, source: Node) -> Node:
     return Node(op, (), (source,))
 
 
+def is_affine(root: Node) -> bool:
+    """Return whether the derivatives are the same at every value of the parameters."""
+
+    def rule(node: Node, inputs: list[bool]) -> bool:
+        varying = [bool(child.parameters) for child in node.inputs]
+        if node.op is Op.MATMUL or node.function_name == "*":
+            return all(inputs) and not all(varying)
+        if node.function_name == "/":
+            return all(inputs) and not varying[1]
+        sums = node.op in (Op.STACK, Op.TAKE, Op.SUM) or node.function_name in (
+            "+",
+            "-",
+            "negative",
+        )
+        return all(inputs) and (sums or not any(varying))
+
+    return fold([root], rule)[0]
+
+
 def lift_numbers(root: Node, prefix: str) -> tuple[Node, dict[str, NDArray[np.float64]]]:
     """Replace written numbers with constants, so that changing them compiles nothing."""
     values: dict[str, NDArray[np.float64]] = {}

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.app.live import running_service
+
+
+@pytest.fixture(scope="session")
+def service():
+    with running_service() as started:
+        yield started

@@ -1,0 +1,116 @@
+import json
+import os
+import pty
+import subprocess
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from app.command.cli import cli
+from app.command.request_files import read_request_file
+from tests.app.live import COMMAND, free_port
+from tests.app.test_routes import DENSITY, WITH_NULLS
+from tests.helpers import assert_close, refusal
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(cli, [str(a) for a in arguments], catch_exceptions=False, **options)
+
+
+@pytest.fixture
+def request_file(tmp_path):
+    path = tmp_path / "request.json"
+    path.write_text(json.dumps(WITH_NULLS))
+    return path
+
+
+@pytest.fixture(params=["here", "on a server"])
+def where(request):
+    if request.param == "here":
+        return []
+    return ["--url", request.getfixturevalue("service").client.base_url]
+
+
+def test_json_is_the_routes_answer(request_file, where, service):
+    printed = json.loads(run("prior", request_file, "--json", *where).stdout)
+    assert printed == service.client.post("/v1/prior", json=WITH_NULLS).json()
+
+
+def test_the_summary_names_the_prior_the_values_and_the_nulls(request_file, where):
+    text = run("prior", request_file, *where).stdout
+    for expected in ("flat on mu + 2 * sigma = 0", "0.693147", "null", "misses_surface"):
+        assert expected in text
+
+
+def test_output_takes_its_form_from_its_name(request_file, where, tmp_path):
+    assert "misses_surface" in run("prior", request_file, "-o", tmp_path / "a.npz", *where).stdout
+    assert_close(np.load(tmp_path / "a.npz")["density"], DENSITY)
+    assert run("prior", request_file, "-o", tmp_path / "a.xls", *where).exit_code == 1
+
+
+def test_a_refusal_names_the_field_and_leaves_the_output_alone(where, tmp_path):
+    kept = tmp_path / "kept.csv"
+    kept.write_text("earlier results")
+    result = run("prior", "-", "-o", kept, *where, input=json.dumps(WITH_NULLS | {"interest": "m"}))
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "/interest" in result.stderr
+    assert kept.read_text() == "earlier results"
+
+
+def test_a_server_that_is_not_there_gets_a_plain_message(request_file):
+    result = run("prior", request_file, "--url", f"http://127.0.0.1:{free_port()}")
+    assert result.exit_code == 1
+    assert "Check --url" in result.stderr
+
+
+def test_a_printed_example_can_be_put_to_other_questions():
+    example = run("examples").stdout
+    assert "eps" in run("information", "-", input=example).stdout
+    assert "residual" in run("check", "-", input=run("examples", "lhc-jeffreys").stdout).stdout
+    assert "lhc-ten-channels" in run("examples", "--list").stdout
+    assert "Did you mean 'lhc'" in run("examples", "lch").stderr
+
+
+def test_a_terminal_shows_progress(request_file):
+    reader, terminal = pty.openpty()
+    env = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(
+        [*COMMAND, "prior", request_file], stderr=terminal, stdout=terminal, env=env
+    ):
+        os.close(terminal)
+        shown = b""
+        while b"misses_surface" not in shown:
+            shown += os.read(reader, 4096)
+    os.close(reader)
+    assert b"Solving" in shown
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", '{"σ": 1e-6,\r\n "no": [10]}'),
+        ("a.yaml", "# a comment\r\nσ: 1e-6\r\nno: [010]\r\n"),
+    ],
+)
+def test_files_read_the_same_however_they_were_saved(tmp_path, name, text, encoding):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    assert read_request_file(tmp_path / name) == {"σ": 1e-6, "no": [10]}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "mentions"),
+    [
+        ("a.json", b'{"s": 1, "s": 2}', "twice"),
+        ("a.yaml", b"s: 1\ns: 2", "duplicate"),
+        ("a.json", b'{"s": 1,\n}', "line 2"),
+        ("a.json", '{"é": 1}'.encode("cp1252"), "UTF-8"),
+        ("a.json", b"[" * 100_000, "not well formed"),
+        ("a.yaml", b"s: !!python/object/apply:os.getpid []", "not well formed"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_an_ambiguous_or_broken_file_is_refused_with_the_cause(tmp_path, name, content, mentions):
+    (tmp_path / name).write_bytes(content)
+    assert mentions in refusal(read_request_file, tmp_path / name).detail
