@@ -10,7 +10,7 @@ _TOLERANCE = 1e-6  # shared among the channels, whose errors add
 
 
 def prepare(t: np.ndarray, u: np.ndarray) -> Solver:
-    b, eps, gain = variables = hy.make_vars("b", "eps", "gain")
+    b, eps, _ = variables = hy.make_vars("b", "eps", "gain")
     system = list(zip(variables, slopes(hy.time, b, eps, hy.par[0], hy.par[1]), strict=True))
     integrator = hy.taylor_adaptive_batch(
         system,

@@ -74,8 +74,8 @@ class Model:
 
     @cached_property
     def inputs(self) -> Inputs:
-        on_host = Inputs({}, self.bounds.lower, self.bounds.upper, self.reference[:, None])
-        return jax.device_put(on_host).with_constants(self.constants)
+        columns = jax.device_put((self.bounds.lower, self.bounds.upper, self.reference[:, None]))
+        return Inputs({}, *columns).with_constants(self.constants)
 
     def named(self, point: Floats) -> dict[str, float | list[float]]:
         return {name: part.tolist() for name, part in self.space.split(point).items()}

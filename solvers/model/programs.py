@@ -41,7 +41,7 @@ def _block_width(working_numbers: int) -> int:
 
 
 class _Layout(NamedTuple):
-    """How a tree of arrays, points last, lies in one matrix. Each array handed to XLA has a cost."""
+    """How a tree of arrays lies in one matrix, which is cheaper to hand to XLA than many."""
 
     tree: Any
     leaves: tuple[tuple[tuple[int, ...], Any], ...]  # the shape at one point, and the type

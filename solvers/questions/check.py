@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from solvers.equations.first_order import FirstOrderField
 from solvers.equations.interest import read_interest
 from solvers.model.estimates import Estimates, refined

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from solvers.model.estimates import Estimates, first_failure
