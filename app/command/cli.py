@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -60,7 +61,7 @@ def _add_command(question: Question) -> None:
         ] = None,
     ) -> None:
         with _reporting_refusals():
-            form = _format_of(output, as_json)
+            form = _format_of(output, as_json, file)
             document = read_request_file(file)
             request = validate(question.request, document)
             with Progress(console=_err, transient=True, disable=not _err.is_terminal) as bar:
@@ -73,7 +74,13 @@ def _add_command(question: Question) -> None:
                     reply = local_reply(answer, form)
                 else:
                     reply = remote_reply(url, question, document, form)
-            _deliver(reply, output, as_json)
+            try:
+                _deliver(reply, output, as_json)
+            except BrokenPipeError:
+                raise  # the reader has seen enough, and Typer ends quietly
+            except OSError as error:
+                detail = f"Cannot write {output or 'the answer'}: {error.strerror}."
+                raise Refusal("unwritable_file", detail) from None
 
     cli.command(question.name, help=question.summary)(command)
 
@@ -82,11 +89,13 @@ for _question in QUESTIONS:
     _add_command(_question)
 
 
-def _format_of(output: Path | None, as_json: bool) -> Format:
+def _format_of(output: Path | None, as_json: bool, request_file: Path) -> Format:
     if output is None:
         return Format.JSON
     if as_json:
         raise Refusal("invalid_option", "Give --json or --output, not both.")
+    if output.resolve() == request_file.resolve():
+        raise Refusal("invalid_option", "--output would overwrite the request. Use another name.")
     if not output.parent.is_dir():
         raise Refusal("invalid_option", f"There is no folder {output.parent}. Make it first.")
     try:
@@ -99,14 +108,12 @@ def _deliver(reply: Reply, output: Path | None, as_json: bool) -> None:
     if as_json:
         reply.write(sys.stdout.buffer)
         sys.stdout.buffer.write(b"\n")
+        sys.stdout.buffer.flush()
     elif output is None:
         print_summary(reply.document(), _out)
     else:
-        try:
-            with output.open("wb") as file:
-                reply.write(file)
-        except OSError as error:
-            raise Refusal("unwritable_file", f"Cannot write {output}: {error.strerror}.") from None
+        with output.open("wb") as file:
+            reply.write(file)
         _out.print(f"Wrote {output}")
         print_notes(reply.document(), _out)
 
@@ -127,6 +134,12 @@ def print_example(
         else:
             detail = f"There is no example {quoted(name)}. {suggestion(name, known)}"
             raise Refusal("unknown_example", detail)
+
+
+@cli.command("version")
+def print_version() -> None:
+    """Print the version."""
+    _out.print(version("matchprior"))
 
 
 @cli.command()

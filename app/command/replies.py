@@ -1,6 +1,7 @@
 """An answer as the command delivers it, whether it was computed here or on a server."""
 
 import io
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
@@ -27,6 +28,7 @@ def local_reply(answer: Answer, form: Format) -> Reply:
 
 
 def remote_reply(url: str, question: Question, request: Any, form: Format) -> Reply:
+    url = url if "://" in url else f"http://{url}"
     try:
         response = httpx.post(
             f"{url.rstrip('/')}/v1/{question.name}",
@@ -36,17 +38,20 @@ def remote_reply(url: str, question: Question, request: Any, form: Format) -> Re
         )
         if response.headers.get("content-type") == "application/problem+json":
             problem = response.json()
+            if problem["code"] == "not_found":
+                raise Refusal("no_server", "Give --url the service's address, without a route.")
             raise Refusal(problem["code"], problem["detail"], problem.get("pointer"))
         response.raise_for_status()
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        detail = f"No answer from {url}: {error}. Check --url, and that the service is running."
+        detail = f"No answer from {url} ({error}). Check --url, and that the service is running."
         raise Refusal("no_server", detail) from None
     return Reply(lambda file: file.write(response.content), partial(_document, response, form))
 
 
 def _document(response: httpx.Response, form: Format) -> dict[str, Any]:
     if form == Format.CSV:
-        return {}  # its `failure` column has the causes
+        causes = Counter(row.rpartition(",")[2] for row in response.text.splitlines()[1:])
+        return {"warnings": [f"No value at {n:,} point(s): {c}." for c, n in causes.items() if c]}
     if form == Format.NPZ:
         return orjson.loads(np.load(io.BytesIO(response.content))["metadata"].item())
     return orjson.loads(response.content)

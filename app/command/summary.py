@@ -14,8 +14,6 @@ _MATRICES = 3
 
 def print_summary(answer: dict[str, Any], console: Console) -> None:
     """Print an answer's document, which may hold arrays or, from a server, lists."""
-    if "prior" in answer:
-        console.print(_describe_prior(answer["prior"]))
     if "information" in answer:
         _print_matrices(answer, console)
     else:
@@ -24,6 +22,9 @@ def print_summary(answer: dict[str, Any], console: Console) -> None:
 
 
 def print_notes(answer: dict[str, Any], console: Console) -> None:
+    """Print what a reader must know besides the values."""
+    if "prior" in answer:
+        console.print(_describe_prior(answer["prior"]))
     for cause, failure in answer.get("failures", {}).items():
         console.print(
             f"No value at {failure['count']:,} point(s), such as {_point(failure['example'])} "

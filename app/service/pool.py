@@ -3,20 +3,19 @@
 import asyncio
 import multiprocessing
 from collections import deque
-from collections.abc import Callable, Hashable
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pebble import ProcessExpired, ProcessPool
 
-from app.formats import Format
 from app.service import worker
 from app.settings import Settings
 from solvers.spec.errors import Refusal
 from solvers.spec.requests import Request
 
 T = TypeVar("T")
-_REMEMBERED_MODELS = 32
+_REMEMBERED_MODELS = 20
+_KEY_BYTES = 2**16
 
 
 class _Worker:
@@ -25,7 +24,7 @@ class _Worker:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._pool = self._new_pool()
-        self.models: deque[Hashable] = deque(maxlen=_REMEMBERED_MODELS)
+        self.models: deque[int] = deque(maxlen=_REMEMBERED_MODELS)
 
     def _new_pool(self) -> ProcessPool:
         # A process forked after JAX has run can hang.
@@ -64,7 +63,7 @@ class Pool:
         self.settings = settings
         self.device = ""
         self._workers = [_Worker(settings) for _ in range(settings.workers)]
-        self._idle = list(self._workers)  # the longest idle first
+        self._idle = list(self._workers)  # the last used first
         self._vacancies = asyncio.Semaphore(settings.workers)
         self._admitted = 0
 
@@ -84,32 +83,33 @@ class Pool:
         for each in self._workers:
             each.stop()
 
-    async def answer_to_file(self, request: Request, form: Format, path: Path) -> None:
-        """Run a request, on a worker that has compiled its model if one is idle."""
+    async def run(self, task: worker.Task) -> None:
+        """Run a task on an idle worker that has compiled its model, or else on the last used."""
         if self._admitted >= self.settings.workers + self.settings.queue:
-            raise Refusal(
-                "queue_full", "Every worker is busy and the queue is full. Retry.", status=503
-            )
+            detail = "Every worker is busy and the queue is full. Retry."
+            raise Refusal("queue_full", detail, status=503)
         self._admitted += 1
         try:
             async with self._vacancies:
-                model = _model_key(request)
+                model = _model_key(task.request)
                 chosen = next((w for w in self._idle if model in w.models), self._idle[0])
                 self._idle.remove(chosen)
                 if model not in chosen.models:
                     chosen.models.append(model)
                 try:
-                    arguments = (self.settings.device, request, form, path)
-                    timeout = self.settings.time_limit_s
-                    await chosen.call(worker.answer_to_file, *arguments, timeout=timeout)
+                    device, timeout = self.settings.device, self.settings.time_limit_s
+                    await chosen.call(worker.answer_to_file, device, task, timeout=timeout)
                 finally:
-                    self._idle.append(chosen)
+                    # One that was killed has to start again, so it goes last.
+                    self._idle.insert(0 if chosen.models else len(self._idle), chosen)
         finally:
             self._admitted -= 1
 
 
-def _model_key(request: Request) -> Hashable:
+def _model_key(request: Request | bytes) -> int:
     """Identify what gets compiled. A collision or a miss costs time, never correctness."""
+    if isinstance(request, bytes):
+        return hash(request[:_KEY_BYTES].translate(None, b"0123456789.,eE+-[] "))
     model = request.model
     sizes = [(name, parameter.size) for name, parameter in model.parameters.items()]
     distributions = [observation.distribution for observation in model.observations or []]

@@ -1,5 +1,6 @@
 """Errors as application/problem+json (RFC 9457)."""
 
+import json
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request
@@ -27,7 +28,8 @@ def problem_response(refusal: Refusal) -> Response:
     status = HTTPStatus(refusal.status)
     problem = Problem(title=status.phrase, **vars(refusal))
     retry = {"Retry-After": str(_RETRY_AFTER_S)} if status == HTTPStatus.SERVICE_UNAVAILABLE else {}
-    return Response(problem.model_dump_json(exclude_none=True), status, retry, MEDIA_TYPE)
+    # `json` escapes a lone surrogate from a user's text, which other encoders cannot write.
+    return Response(json.dumps(problem.model_dump(exclude_none=True)), status, retry, MEDIA_TYPE)
 
 
 def install_problem_handlers(app: FastAPI) -> None:

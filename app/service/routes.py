@@ -1,30 +1,31 @@
 """The routes."""
 
 import asyncio
-import codecs
 import tempfile
 from collections.abc import Awaitable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Annotated
 
-import orjson
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import Response, StreamingResponse
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from app.catalogue import QUESTIONS, Example, Question, examples
+from app.documents import read_json
 from app.formats import MEDIA_TYPES, Format
 from app.service.openapi import describe
 from app.service.pool import Pool
+from app.service.worker import Task
 from solvers.spec import limits
-from solvers.spec.errors import Refusal
+from solvers.spec.errors import Refusal, quoted
 from solvers.spec.families import FAMILIES, FamilyInfo
 from solvers.spec.validation import validate
 
 router = APIRouter()
 _STREAM_BYTES = 2**20
+_CHECKED_AT_ONCE_BYTES = 2**18  # a longer body is left to a worker
 
 
 class Health(BaseModel):
@@ -66,11 +67,15 @@ def _add_route(question: Question) -> None:
     async def answer(
         http: Request, form: Annotated[Format, Query(alias="format")] = Format.JSON
     ) -> Response:
-        request = validate(question.request, await _read_json(http))
+        for name in http.query_params.keys() - {"format"}:
+            raise Refusal("invalid_query", f"Remove {quoted(name)}: the only query is `format`.")
+        body = await _read_body(http)
+        is_short = len(body) <= _CHECKED_AT_ONCE_BYTES
+        request = validate(question.request, read_json(body, "The body")) if is_short else body
         with tempfile.NamedTemporaryFile(prefix="matchprior-") as spool:
-            work = http.state.pool.answer_to_file(request, form, Path(spool.name))
-            await _while_connected(http, work)
-            return _send_file(Path(spool.name), form)
+            task = Task(question, request, form, Path(spool.name))
+            await _while_connected(http, http.state.pool.run(task))
+            return _send_file(task.path, form)
 
     router.post(f"/v1/{question.name}", name=question.name, **describe(question))(answer)
 
@@ -79,19 +84,16 @@ for _question in QUESTIONS:
     _add_route(_question)
 
 
-async def _read_json(http: Request) -> object:
-    """Read the body. FastAPI's own reader is several times slower on long lists of numbers."""
-    body, declared = bytearray(), int(http.headers.get("content-length", 0))
+async def _read_body(http: Request) -> bytes:
+    """Starlette can limit a body too, but refuses in plain text."""
+    chunks, size, declared = [], 0, int(http.headers.get("content-length", 0))
     async for chunk in http.stream():
-        body += chunk
-        if max(declared, len(body)) > limits.BODY_BYTES:
+        chunks.append(chunk)
+        size += len(chunk)
+        if max(declared, size) > limits.BODY_BYTES:
             detail = f"The body passes the limit of {limits.BODY_BYTES:,} bytes. Send fewer points."
             raise Refusal("body_too_large", detail, status=413)
-    try:
-        return orjson.loads(body.removeprefix(codecs.BOM_UTF8))
-    except orjson.JSONDecodeError as error:
-        detail = f"The body is not JSON: {error}. Send UTF-8 JSON, with finite numbers only."
-        raise Refusal("invalid_json", detail, "") from None
+    return b"".join(chunks)
 
 
 async def _while_connected(http: Request, work: Awaitable[None]) -> None:
@@ -99,6 +101,8 @@ async def _while_connected(http: Request, work: Awaitable[None]) -> None:
     task, left = asyncio.ensure_future(work), asyncio.ensure_future(http.receive())
     try:
         await asyncio.wait([task, left], return_when=asyncio.FIRST_COMPLETED)
+    except asyncio.CancelledError:
+        raise Refusal("shutting_down", "The service is stopping. Retry.", status=503) from None
     finally:
         left.cancel()
         abandoned = task.cancel()

@@ -46,9 +46,12 @@ def create_app(pool: Pool, allowed_hosts: list[str]) -> FastAPI:
 def serve(host: str, port: int, settings: Settings) -> None:
     """Start the workers, and only then listen, so that a missing GPU stops the start."""
     try:
-        addresses = [str(found[4][0]) for found in socket.getaddrinfo(host, port)]
-    except socket.gaierror:
-        raise Refusal("invalid_host", f"{host!r} is not an address of this machine.") from None
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        socket.create_server(found[0][4], family=found[0][0]).close()
+    except OSError as error:
+        detail = f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port."
+        raise Refusal("cannot_listen", detail) from None
+    addresses = [str(entry[4][0]) for entry in found]
     pool = Pool(settings)
     try:
         asyncio.run(pool.start())

@@ -6,14 +6,18 @@ import os
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
+from app.catalogue import Question
 from app.device import open_device
+from app.documents import read_long_json
 from app.formats import Format, write_answer
 from app.settings import Device, Settings
 from solvers.spec.errors import Refusal
 from solvers.spec.requests import Request
+from solvers.spec.validation import validate
 
 OUT_OF_MEMORY = 86  # the exit code by which the pool knows the cause
 _WATCH_INTERVAL_S = 0.05
@@ -45,11 +49,21 @@ def prepare(device: Device) -> str:
     return name
 
 
-def answer_to_file(device: Device, request: Request, form: Format, path: Path) -> None:
+class Task(NamedTuple):
+    question: Question
+    request: Request | bytes  # a long body is decoded here, so that the server stays responsive
+    form: Format
+    path: Path
+
+
+def answer_to_file(device: Device, task: Task) -> None:
     """Write the answer to a file, so that the server never holds a large one in memory."""
     open_device(device)
     from solvers.questions import ask
 
+    question, request, form, path = task
+    if isinstance(request, bytes):
+        request = validate(question.request, read_long_json(request))
     answer = ask(request)
     try:
         # The server made the file, and removes it if the client leaves. Do not make it again.

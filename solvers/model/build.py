@@ -3,6 +3,7 @@
 import numpy as np
 
 from solvers.model.expressions.graph import ExpressionError, Node, Op
+from solvers.model.expressions.habits import respelling
 from solvers.model.expressions.parser import parse_distribution, parse_expression, parse_scalar
 from solvers.model.expressions.scope import Scope
 from solvers.model.families import FORMULAS
@@ -11,7 +12,7 @@ from solvers.model.points import assign
 from solvers.model.space import Bounds, Space
 from solvers.model.terms import Condition, Term, matrix_term, observation_term
 from solvers.spec import limits
-from solvers.spec.errors import Refusal, listed, pointer_to, quoted, suggestion
+from solvers.spec.errors import Refusal, listed, pointer_to, quoted
 from solvers.spec.families import Domain
 from solvers.spec.fields import Floats
 from solvers.spec.model import ModelSpec, ObservationSpec
@@ -40,10 +41,21 @@ def build_model(spec: ModelSpec) -> Model:
     model = Model(
         Formulas(space, shapes, tuple(terms), varying), scope, constants, bounds, reference
     )
-    fixed = (condition for condition in conditions if not condition.value.parameters)
-    if broken := model.broken_condition(reference, fixed):
-        raise Refusal("invalid_model", f"The model is invalid: {broken.complaint}.", broken.pointer)
+    for condition in conditions:
+        if _is_broken_outright(condition, model):
+            detail = f"The model is invalid: {condition.complaint}."
+            raise Refusal("invalid_model", detail, condition.pointer)
     return model
+
+
+def _is_broken_outright(condition: Condition, model: Model) -> bool:
+    """Return whether the fault is the model's own, so that no choice of point is a remedy."""
+    if not condition.value.parameters:
+        return model.broken_condition(model.reference, [condition]) is not None
+    if not condition.is_identity:
+        return False
+    trials = model.bounds.constrain(np.random.default_rng(0).normal(size=(model.space.size, 4)))
+    return any(model.value_at(condition.value, point) <= 0 for point in trials.T)
 
 
 def _parameters(spec: ModelSpec) -> tuple[Space, Bounds, Floats]:
@@ -83,8 +95,12 @@ def _scope(spec: ModelSpec, space: Space) -> Scope:
 
     observed: set[str] = set()
     for position, observation in enumerate(spec.observations or []):
-        if observation.name in observed or observation.name in space.shapes:
-            detail = f"{observation.name!r} is already a parameter or an observation. Rename it."
+        if observation.name in observed or observation.name in nodes:
+            detail = f"{observation.name!r} is already declared. " + (
+                "A prior goes in the request's `prior`, not among the observations."
+                if observation.name in space.shapes
+                else "Rename one. A prior needs no data: give the sample size as `count`."
+            )
             raise Refusal("duplicate_name", detail, pointer_to("model", "observations", position))
         observed.add(observation.name)
     return scope
@@ -96,7 +112,10 @@ def _observation(
     pointer = pointer_to("model", "observations", position, *spec.distribution_path)
     name, arguments = parse_distribution(spec.distribution, scope, pointer)
     if name not in FORMULAS:
-        detail = f"{quoted(name)} is not a family. {suggestion(name, FORMULAS)}"
+        detail = (
+            f"{quoted(name)} is not a family here. {respelling(name, FORMULAS)} "
+            "For another distribution, give the model's `information`."
+        )
         raise Refusal("unknown_family", detail, pointer)
     info = FORMULAS[name].info
     if len(arguments) != len(info.arguments):

@@ -19,6 +19,7 @@ class Condition:
     domain: Domain
     complaint: str
     pointer: str
+    is_identity: bool = False  # it must hold wherever the value is defined
 
 
 @dataclass(frozen=True)
@@ -91,5 +92,7 @@ def matrix_term(
             complaint = (
                 f"the matrix must be symmetric, and entries [{a}][{b}] and [{b}][{a}] differ"
             )
-            conditions.append(Condition(margin, Domain.POSITIVE, complaint, place))
+            conditions.append(
+                Condition(margin, Domain.POSITIVE, complaint, place, is_identity=True)
+            )
     return Term((), tuple(elements), tuple(metric)), conditions

@@ -57,7 +57,8 @@ def matching_prior(
         if missed:
             warnings.append(
                 f"No default surface is crossed once by every characteristic: {missed} of "
-                f"{regular.sum()} probes get no value. Another `boundary.surface` may do better."
+                f"{regular.sum()} probes get no value. A `reference` of the size that your "
+                "parameters have, or another `boundary.surface`, may do better."
             )
     elif not surface.characteristics.monotone:
         _require_transversal(surface, model, around, nearby.flow)

@@ -4,6 +4,7 @@ import numpy as np
 
 from solvers.equations.first_order import FirstOrderField
 from solvers.equations.interest import read_interest
+from solvers.model.expressions.functions import NAMED_NUMBERS
 from solvers.model.model import Model
 from solvers.model.programs import compiled
 from solvers.priors import closed_form
@@ -11,8 +12,11 @@ from solvers.priors.boundary import matching_prior
 from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import find_reference, given_reference
 from solvers.priors.residual import Residual
+from solvers.spec.errors import Refusal, quoted, suggestion
 from solvers.spec.fields import Floats
 from solvers.spec.priors import ExpressionSpec, MatchingSpec, ResolvedPrior
+
+_VALUE_POINTER = "/prior/boundary/value"
 
 
 def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | None) -> Prior:
@@ -50,7 +54,10 @@ def _closed_form(spec: ResolvedPrior, model: Model) -> LogDensity:
         value = spec.boundary.value
         if value in closed_form.RULES:
             return closed_form.by_rule(value, model.formulas)
-        return closed_form.written(value, False, model, "/prior/boundary/value")
+        if value.isidentifier() and value not in {*model.scope.nodes, *NAMED_NUMBERS}:
+            detail = f"{quoted(value)} is not declared. {suggestion(value, closed_form.RULES)}"
+            raise Refusal("unknown_name", f"{detail} Or write a density.", _VALUE_POINTER)
+        return closed_form.written(value, False, model, _VALUE_POINTER)
     if isinstance(spec, ExpressionSpec):
         form = "density" if spec.log_density is None else "log_density"
         return closed_form.written(getattr(spec, form), form != "density", model, f"/prior/{form}")

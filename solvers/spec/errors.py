@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-_LISTED_NAMES = 30
+_LISTED_NAMES = 50
 _QUOTED_CHARACTERS = 60
 
 
@@ -40,9 +40,9 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(names[:_LISTED_NAMES]) + (", ..." if len(names) > _LISTED_NAMES else "")
 
 
-def suggestion(name: str, choices: Iterable[str]) -> str:
+def suggestion(name: str, choices: Iterable[str], likeness: float = 0.6) -> str:
     """Return the remedy for a name that is not among the choices."""
     choices = list(choices)
-    close = difflib.get_close_matches(name[:_QUOTED_CHARACTERS], choices, n=1)
+    close = difflib.get_close_matches(name[:_QUOTED_CHARACTERS], choices, 1, likeness)
     guess = f"Did you mean {close[0]!r}? " if close else ""
     return f"{guess}Choose from: {listed(choices)}."

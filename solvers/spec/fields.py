@@ -17,10 +17,16 @@ from pydantic import (
     WithJsonSchema,
     model_validator,
 )
+from pydantic_core import PydanticCustomError
 
 from solvers.spec import limits
+from solvers.spec.errors import quoted, suggestion
 
 Floats = NDArray[np.float64]
+_REMEDIES = {
+    "data": "A prior needs no data. Give the sample size as an observation's `count`.",
+    "density": 'A density goes in a prior, beside "kind": "expression".',
+}
 
 
 class Spec(BaseModel):
@@ -28,17 +34,30 @@ class Spec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _has_few_keys(cls, data: Any) -> Any:
-        # Pydantic would otherwise check every key, and report on each, before counting them.
-        objects = [data, *data.values()] if isinstance(data, dict) else []
-        if any(isinstance(item, dict) and len(item) > limits.KEYS for item in objects):
-            raise ValueError(
-                f"An object here passes the limit of {limits.KEYS:,} keys. Use vectors"
-            )
+    def _has_known_keys(cls, data: Any) -> Any:
+        # Pydantic would check every key, and report on each, before it counted them.
+        for key, value in data.items() if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                remedy = _REMEDIES.get(key) or suggestion(str(key), cls.model_fields)
+                detail = f"{quoted(str(key))} is not a field here. {remedy}"
+                raise _field_error("unknown_field", key, detail)
+            if isinstance(value, dict) and len(value) > limits.KEYS:
+                detail = f"This passes the limit of {limits.KEYS:,} keys. Use vectors."
+                raise _field_error("limit_exceeded", key, detail)
         return data
 
 
+def _field_error(code: str, key: Any, detail: str) -> PydanticCustomError:
+    key = str(key).encode(errors="replace").decode()  # pydantic cannot hold a lone surrogate
+    return PydanticCustomError("field", "", {"code": code, "key": key, "detail": detail})
+
+
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Whole = Annotated[
+    int,
+    Field(strict=True, ge=1),
+    BeforeValidator(lambda v: int(v) if isinstance(v, float) and v.is_integer() else v),
+]
 _Vector = Annotated[list[Number], FailFast(), Field(min_length=1)]
 _Matrix = Annotated[list[_Vector], FailFast(), Field(min_length=1)]
 _BY_RANK: list[TypeAdapter[Any]] = [TypeAdapter(Number), TypeAdapter(_Vector), TypeAdapter(_Matrix)]

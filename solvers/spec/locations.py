@@ -6,13 +6,13 @@ import numpy as np
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from solvers.spec import limits
-from solvers.spec.fields import Floats, Number, Numbers, Spec
+from solvers.spec.fields import Floats, Number, Numbers, Spec, Whole
 
 
 class RangeAxis(Spec):
     start: Number
     stop: Number
-    num: int = Field(strict=True, ge=1, le=limits.POINTS)
+    num: Whole = Field(le=limits.POINTS)
     spacing: Literal["linear", "log"] = "linear"
 
     @model_validator(mode="after")

@@ -5,14 +5,14 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, FailFast, Field, PrivateAttr, model_validator
 
 from solvers.spec import limits
-from solvers.spec.fields import Expression, Name, Number, Numbers, Spec
+from solvers.spec.fields import Expression, Name, Number, Numbers, Spec, Whole
 
 
 class ParameterSpec(Spec):
     lower: Number | None = None
     upper: Number | None = None
-    size: int | None = Field(
-        None, strict=True, ge=1, le=limits.PARAMETERS, description="Makes the parameter a vector."
+    size: Whole | None = Field(
+        None, le=limits.PARAMETERS, description="Makes the parameter a vector."
     )
     reference: Numbers | None = Field(None, description="Its value at the reference point.")
 
@@ -23,10 +23,14 @@ class ParameterSpec(Spec):
         return self
 
 
+# In YAML, a name with nothing after it is null.
+Parameter = Annotated[ParameterSpec, BeforeValidator(lambda value: {} if value is None else value)]
+
+
 class ObservationSpec(Spec):
     name: Name
     distribution: Expression = Field(description="A family with its arguments: `poisson(s + b)`.")
-    count: int = Field(1, strict=True, ge=1, le=limits.COUNT, description="Independent repeats.")
+    count: Whole = Field(1, le=limits.COUNT, description="Independent repeats.")
 
     _written_as_text: bool = PrivateAttr(default=False)
 
@@ -40,8 +44,11 @@ def _read_statement(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     name, tilde, distribution = value.partition("~")
-    if not tilde:
-        raise ValueError("Write an observation as `x ~ family(arguments)`")
+    if not tilde or not name.strip().isidentifier():
+        raise ValueError(
+            "Write an observation as `x ~ family(arguments)`, with a plain name: its arguments "
+            "give it its shape. In a YAML [list], put it in quotes"
+        )
     observation = ObservationSpec(name=name.strip(), distribution=distribution.strip())
     observation._written_as_text = True
     return observation
@@ -56,7 +63,7 @@ _InformationRow = Annotated[
 
 
 class ModelSpec(Spec):
-    parameters: dict[Name, ParameterSpec] = Field(min_length=1, max_length=limits.DECLARATIONS)
+    parameters: dict[Name, Parameter] = Field(min_length=1, max_length=limits.DECLARATIONS)
     constants: dict[Name, Numbers] = Field({}, max_length=limits.DECLARATIONS)
     definitions: dict[Name, Expression] = Field(
         {}, max_length=limits.DECLARATIONS, description="Each may use those before it."

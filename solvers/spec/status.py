@@ -19,8 +19,8 @@ class Status(enum.IntEnum):
 
 EXPLANATIONS: dict[Status, tuple[str, str]] = {
     Status.INVALID_MODEL: (
-        "An argument of a family is outside its range here, or is not a finite number.",
-        "Declare bounds that keep every argument in range, or leave this point out.",
+        "A family's argument is out of range here, or a given matrix is not finite and symmetric.",
+        "Declare bounds that keep the model valid, or leave this point out.",
     ),
     Status.SINGULAR_INFORMATION: (
         "The Fisher information is singular or infinite here, to working precision.",

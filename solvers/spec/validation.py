@@ -8,15 +8,21 @@ from pydantic_core import ErrorDetails
 from solvers.spec.errors import Refusal, pointer_to, quoted
 
 SpecT = TypeVar("SpecT", bound=BaseModel)
+_REMEDIES: dict[str | int, str] = {
+    "order": "Only first-order matching is available.",
+    "interest": "Give one scalar expression.",
+    "surface": "Give one equation.",
+    "lower": "For no bound, leave it out.",
+    "upper": "For no bound, leave it out.",
+    "grid": 'Give numbers, or an axis such as {"start": 0, "stop": 10, "num": 11}.',
+}
 
 
 def validate(spec_type: type[SpecT], document: Any) -> SpecT:
     try:
         return spec_type.model_validate(document)
     except ValidationError as invalid:
-        errors = invalid.errors(include_url=False, include_input=False)
-    # A misspelt field is also a missing one, and the misspelling is the cause.
-    error = next((e for e in errors if e["type"] == "extra_forbidden"), errors[0])
+        error = invalid.errors(include_url=False, include_input=False)[0]
     raise _refusal(error, _path_in(document, error))
 
 
@@ -38,21 +44,23 @@ def _refusal(error: ErrorDetails, path: list[str | int]) -> Refusal:
     context = error.get("ctx", {})
     code = "invalid_request"
     match error["type"]:
-        case "extra_forbidden":
-            code = "unknown_field"
-            detail = f"{field} is not a field here. Check its spelling, or remove it."
+        case "field":
+            code, detail, path = context["code"], context["detail"], [*path, context["key"]]
         case "missing":
             detail = f"The field {field} is required. Add it."
         case "union_tag_invalid":
             detail = f"There is no kind {quoted(context['tag'])}. "
-            detail += f"Choose from: {context['expected_tags']}."
+            detail += f"Choose from: {context['expected_tags']}. "
+            detail += 'Write a density as {"kind": "expression", "density": "..."}.'
         case "model_type" | "model_attributes_type" | "dict_type":
             detail = f"Give an object, {{...}}, for {field}."
         case "too_long" | "string_too_long" | "less_than_equal":
-            code = "limit_exceeded"
-            detail = f"{error['msg']}. Bring {field} within that limit."
+            code, limit = "limit_exceeded", context.get("max_length", context.get("le"))
+            unit = {"too_long": " items", "string_too_long": " characters"}.get(error["type"], "")
+            detail = f"{field} passes the limit of {limit:,}{unit}. Bring it within that."
         case "value_error":
             detail = f"{context['error']}."
         case _:
-            detail = f"{error['msg']}."
+            remedy = next((_REMEDIES[key] for key in reversed(path) if key in _REMEDIES), "")
+            detail = f"{error['msg']}. {remedy}".strip()
     return Refusal(code, detail, pointer_to(*path))

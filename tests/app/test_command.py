@@ -46,7 +46,17 @@ def test_the_summary_names_the_prior_the_values_and_the_nulls(request_file, wher
 def test_output_takes_its_form_from_its_name(request_file, where, tmp_path):
     assert "misses_surface" in run("prior", request_file, "-o", tmp_path / "a.npz", *where).stdout
     assert_close(np.load(tmp_path / "a.npz")["density"], DENSITY)
+    assert "misses_surface" in run("prior", request_file, "-o", tmp_path / "a.csv", *where).stdout
     assert run("prior", request_file, "-o", tmp_path / "a.xls", *where).exit_code == 1
+
+
+def test_output_never_overwrites_the_request(request_file):
+    assert run("prior", request_file, "-o", request_file).exit_code == 1
+    assert json.loads(request_file.read_text()) == WITH_NULLS
+
+
+def test_a_port_in_use_gets_a_plain_message(service):
+    assert "--port" in run("serve", "--port", service.client.base_url.port).stderr
 
 
 def test_a_refusal_names_the_field_and_leaves_the_output_alone(where, tmp_path):
@@ -106,6 +116,7 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, name, text, encod
         ("a.yaml", b"s: 1\ns: 2", "duplicate"),
         ("a.json", b'{"s": 1,\n}', "line 2"),
         ("a.json", '{"é": 1}'.encode("cp1252"), "UTF-8"),
+        ("a.yaml", "é: 1".encode("cp1252"), "UTF-8"),
         ("a.json", b"[" * 100_000, "not well formed"),
         ("a.yaml", b"s: !!python/object/apply:os.getpid []", "not well formed"),
     ],

@@ -115,10 +115,14 @@ def test_health_and_families(service):
     ("body", "code"),
     [
         (b"", "invalid_json"),
-        (b'{"tolerance": NaN}', "invalid_json"),
-        (b'{"tolerance": 1e999}', "invalid_json"),
+        (b'{"model": 1, "model": 2}', "invalid_json"),
+        (json.dumps(WITH_NULLS | {"tolerance": float("nan")}).encode(), "invalid_request"),
+        (json.dumps(WITH_NULLS | {"tolerance": 10**400}).encode(), "invalid_request"),
+        (b'{"tolerance": NaN}' + b" " * 2**20, "invalid_json"),
         (b"[" * 100_000, "invalid_json"),
-        (b'{"model": "\\ud800"}', "invalid_json"),
+        (b'{"\\ud800": 1}', "unknown_field"),
+        (json.dumps(WITH_NULLS | {"interest": "\ud800"}).encode(), "invalid_request"),
+        (json.dumps(WITH_NULLS | {"grid": {"\ud800": 1}}).encode(), "unknown_name"),
         (b"[1]", "invalid_request"),
         (b"null", "invalid_request"),
         (json.dumps(WITH_NULLS | {"interest": "sigam"}).encode(), "unknown_name"),
@@ -132,13 +136,15 @@ def test_bad_input_gets_a_short_problem(service, body, code):
     assert len(response.content) < 1000
 
 
-def test_a_byte_order_mark_is_accepted(service):
-    body = codecs.BOM_UTF8 + json.dumps(WITH_NULLS).encode()
+@pytest.mark.parametrize("padding", [0, 2**20])
+def test_a_short_or_long_body_may_have_a_byte_order_mark(service, padding):
+    body = codecs.BOM_UTF8 + json.dumps(WITH_NULLS).encode() + b" " * padding
     assert service.client.post("/v1/prior", content=body).status_code == 200
 
 
 def test_wrong_routes_methods_and_formats_get_problems(service):
     assert problem_of(service.client.get("/v1/nothing"), 404)["code"] == "not_found"
+    assert "fromat" in problem_of(service.client.post("/v1/prior?fromat=csv"), 422)["detail"]
     assert problem_of(service.client.get("/v1/prior"), 405)["code"] == "method_not_allowed"
     assert (
         "'npz'" in problem_of(service.client.post("/v1/prior?format=xls", json={}), 422)["detail"]

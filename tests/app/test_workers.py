@@ -23,7 +23,7 @@ def assert_serves(service):
     assert answer["information"] == [[[0.25, 0], [0, 0.5]]]
 
 
-def test_a_full_queue_a_killed_worker_and_a_client_that_leaves():
+def test_a_full_queue_a_killed_worker_a_client_that_leaves_and_a_shutdown():
     with running_service(workers=1, queue=1) as service, ThreadPoolExecutor(2) as clients:
         long = clients.submit(service.client.post, "/v1/prior", json=ENDLESS)
         wait_until(lambda: service.health()["busy"] == 1)
@@ -46,6 +46,12 @@ def test_a_full_queue_a_killed_worker_and_a_client_that_leaves():
             service.client.post("/v1/prior", json=ENDLESS, timeout=2)
         wait_until(lambda: not worker.is_running())
         assert_serves(service)
+
+        long = clients.submit(service.client.post, "/v1/prior", json=ENDLESS)
+        wait_until(lambda: service.health()["busy"] == 1)
+        service.process.terminate()
+        assert long.result().json()["code"] == "shutting_down"
+        service.process.wait(30)
         assert not list(service.temporary.glob("matchprior-*"))
 
 

@@ -104,6 +104,8 @@ def test_derivatives_keep_their_digits_in_the_tails(function, at, slope):
         ("exec(1)", "not a function"),
         ("lambda: 1", "operator"),
         ("lamda", "Did you mean 'lambda'"),
+        ("plogis(σ)", "Write inv_logit"),
+        ("X[, 1]", "X[:, 1]"),
         ("2σ", "operator"),
         ("σ − 1", "U+2212"),
         ("(σ", "ends early"),

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 from solvers.model.expressions import graph
 from solvers.model.expressions.functions import COMPARISONS
 from solvers.model.expressions.graph import ExpressionError, Node
+from solvers.model.expressions.habits import CHARACTERS
 from solvers.model.expressions.scope import Index, Scope
 from solvers.spec import limits
 from solvers.spec.errors import Refusal, quoted
@@ -50,6 +51,8 @@ def parse_equation(text: str, scope: Scope, pointer: str) -> tuple[Node, Node]:
 
 def parse_distribution(text: str, scope: Scope, pointer: str) -> tuple[str, list[Node]]:
     """Return the name of a family and its arguments."""
+    if re.search(r"[^<>=!]=(?!=)", text):
+        raise Refusal("invalid_expression", "Give the arguments in order, without names.", pointer)
     return _parse(text, scope, pointer, _Parser.distribution)
 
 
@@ -152,6 +155,8 @@ class _Parser:
         raise self._unexpected(token, "a number, a name, ( or [")
 
     def _index(self) -> Index:
+        if self._next.text in (",", "]"):
+            raise ExpressionError("An index is missing. For all of them write :, as in X[:, 1]")
         if self._accept(":"):
             return None, self._range_end()
         start = self.expression()
@@ -184,6 +189,6 @@ class _Parser:
         if stray:
             return ExpressionError(
                 f"The character {stray[0]!r} (U+{ord(stray[0]):04X}) is not part of the language. "
-                "Use plain + - * / ^"
+                + CHARACTERS.get(stray[0], "Use plain + - * / ^")
             )
         return ExpressionError(f"Expected {wanted}, and found {quoted(token.text)}")

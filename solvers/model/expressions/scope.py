@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from solvers.model.expressions import graph
 from solvers.model.expressions.functions import COMPARISONS, FUNCTIONS, NAMED_NUMBERS
 from solvers.model.expressions.graph import ExpressionError, Node, Op
+from solvers.model.expressions.habits import respelling
 from solvers.spec import limits
 from solvers.spec.errors import quoted, suggestion
 from solvers.spec.fields import Floats
@@ -43,12 +44,14 @@ class Scope:
             return self.nodes[name]
         if name in NAMED_NUMBERS:
             return graph.number(NAMED_NUMBERS[name])
-        remedy = suggestion(name, self.nodes).rstrip(".")
-        raise ExpressionError(f"{quoted(name)} is not declared. {remedy}", "unknown_name")
+        remedy = suggestion(name, self.nodes).removesuffix(".")
+        raise ExpressionError(
+            f"{quoted(name)} is not declared before this. {remedy}", "unknown_name"
+        )
 
     def call(self, name: str, arguments: Sequence[Node]) -> Node:
         if name not in FUNCTIONS and name not in self._array_functions:
-            remedy = suggestion(name, [*self._array_functions, *FUNCTIONS]).rstrip(".")
+            remedy = respelling(name, [*self._array_functions, *FUNCTIONS]).removesuffix(".")
             raise ExpressionError(f"{quoted(name)} is not a function. {remedy}", "unknown_function")
         arity = FUNCTIONS[name].arity if name in FUNCTIONS else 1
         if len(arguments) != arity:

@@ -1,0 +1,43 @@
+"""What users of R, Stan and SciPy write out of habit, and what to write here."""
+
+from collections.abc import Iterable
+
+from solvers.spec.errors import suggestion
+
+# Among functions and families, a name that is only somewhat alike means something else.
+_SAME_BUT_FOR_A_SLIP = 0.8
+_NAMES = {
+    **dict.fromkeys(["plogis", "expit", "sigmoid", "logistic", "ilogit"], "inv_logit(x)"),
+    "qlogis": "logit(x)",
+    "pnorm": "Phi(x)",
+    "qnorm": "inv_Phi(x)",
+    "gamma": "tgamma(x)",
+    "gammaln": "lgamma(x)",
+    "ln": "log(x)",
+    "pow": "x^y",
+    "square": "x^2",
+    "min": "fmin(x, y)",
+    "max": "fmax(x, y)",
+    "ifelse": "where(condition, a, b)",
+    "t": "transpose(X)",
+    "c": "[a, b]",
+    "dnorm": "normal(mu, sigma)",
+    "dlnorm": "lognormal(mu, sigma)",
+    "dexp": "exponential(rate)",
+    "dpois": "poisson(lambda)",
+    "dbinom": "binomial(N, p)",
+    "bernoulli_logit": "bernoulli(inv_logit(z))",
+    "binomial_logit": "binomial(N, inv_logit(z))",
+    "poisson_log": "poisson(exp(z))",
+}
+CHARACTERS = {
+    ";": "Remove it",
+    "%": "The matrix product is @",
+    ".": "* and / already work element by element",
+}
+
+
+def respelling(name: str, choices: Iterable[str]) -> str:
+    if name in _NAMES:
+        return f"Write {_NAMES[name]}."
+    return suggestion(name, choices, _SAME_BUT_FOR_A_SLIP)
