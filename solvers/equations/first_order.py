@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from operator import add
+from operator import add, mul
 
 import jax.numpy as jnp
 from jax import Array
 
 from solvers.equations.field import Flow
-from solvers.equations.interest import core_of
 from solvers.model import tiles
 from solvers.model.derivatives import Rows, by_name, flatten
 from solvers.model.expressions.evaluate import Values, evaluate
 from solvers.model.expressions.graph import Node, Op
+from solvers.model.expressions.monotone import core_of
 from solvers.model.information import Information
 from solvers.model.model import Formulas, Inputs, branch_code, kinks_of
 from solvers.model.structure import Structure, read_structure
@@ -40,7 +40,7 @@ class FirstOrderField:
     @cached_property
     def _interest_term(self) -> Term:
         """Write a sum over the blocks as rows, so that it does not couple them."""
-        core = core_of(self.interest)
+        core = core_of(self.interest).node
         rows = core.inputs[0] if core.op is Op.SUM else core
         return Term(rows.shape, (rows,))
 
@@ -70,7 +70,9 @@ class FirstOrderField:
         interest.add_derivative(hessian, row_gradients, values)
         direction = information.factorisation.solve(gradient)
         variance = tiles.total(gradient[i] * direction[i] for i in gradient)
-        per_length = 1 / jnp.sqrt(variance)
+        factors = evaluate(core_of(self.interest).factors, values)
+        sense = reduce(mul, map(jnp.sign, factors), jnp.ones(1))
+        per_length = sense / jnp.sqrt(variance)
         velocity = {index: tile * per_length for index, tile in direction.items()}
         change = information.derivative_times(direction)
         summands = [
@@ -81,10 +83,10 @@ class FirstOrderField:
             ),
         ]
         divergence = per_length * tiles.total(reduce(add, fs) * t for fs, t in summands)
-        size = per_length * tiles.total(sum(map(abs, fs)) * abs(t) for fs, t in summands)
+        size = abs(per_length) * tiles.total(sum(map(abs, fs)) * abs(t) for fs, t in summands)
 
         defined = ~jnp.isnan(evaluate([self.interest], values)[0])
-        usable = defined & (variance > 0) & (variance < jnp.inf)
+        usable = defined & (sense != 0) & (variance > 0) & (variance < jnp.inf)
         status = information.status()
         status = jnp.where((status == Status.OK) & ~usable, Status.DEGENERATE_INTEREST, status)
         kinks = self.formulas.kinks + kinks_of([self.interest], poles=True)

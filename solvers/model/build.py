@@ -25,10 +25,7 @@ def build_model(spec: ModelSpec) -> Model:
     terms: list[Term] = []
     conditions: list[Condition] = []
     for position, observation in enumerate(spec.observations or []):
-        # The space keeps this name apart from any that a user can declare.
-        count = Node(Op.CONSTANT, (), payload=f"count {position}")
-        constants[count.payload] = np.array(float(observation.count))
-        term, requirements = _observation(observation, position, count, scope)
+        term, requirements = _observation(observation, position, scope, constants)
         terms += [term] if term.metric else []
         conditions += requirements
     if spec.information is not None:
@@ -107,7 +104,7 @@ def _scope(spec: ModelSpec, space: Space) -> Scope:
 
 
 def _observation(
-    spec: ObservationSpec, position: int, count: Node, scope: Scope
+    spec: ObservationSpec, position: int, scope: Scope, constants: dict[str, Floats]
 ) -> tuple[Term, list[Condition]]:
     pointer = pointer_to("model", "observations", position, *spec.distribution_path)
     name, arguments = parse_distribution(spec.distribution, scope, pointer)
@@ -128,8 +125,11 @@ def _observation(
                 "there is no Fisher information. Make it a constant."
             )
             raise Refusal("invalid_model", detail, pointer)
+    # The space keeps this name apart from any that a user can declare.
+    count = Node(Op.CONSTANT, (), payload=f"count {position}")
+    constants[count.payload] = np.array(float(spec.count))
     try:
-        return observation_term(FORMULAS[name], arguments, count, pointer)
+        return observation_term(FORMULAS[name], arguments, count, constants, pointer)
     except ExpressionError as error:
         raise Refusal(error.code, f"{error}.", pointer) from None
 

@@ -58,12 +58,11 @@ class Rows:
         self._row_blocks = structure.row_blocks[term]
 
     def evaluate(self, nodes: Sequence[Node], values: Values) -> list[Array]:
-        return [
-            jnp.broadcast_to(value, (*self.term.shape, value.shape[-1])).reshape(
-                -1, value.shape[-1]
-            )
-            for value in evaluate(nodes, values)
-        ]
+        return [self.spread_out(value) for value in evaluate(nodes, values)]
+
+    def spread_out(self, value: Array) -> Array:
+        points = value.shape[-1]
+        return jnp.broadcast_to(value, (*self.term.shape, points)).reshape(-1, points)
 
     def arguments(self, names: frozenset[str], values: Values) -> dict[int, Array]:
         """Return, by position, the arguments that depend on any of the names."""

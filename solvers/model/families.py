@@ -33,8 +33,6 @@ class Family:
     closed_form: Entries | None = None
     # The information about z where the last argument is link(z), exact where the link saturates.
     links: Mapping[str, Formula] = field(default_factory=dict)
-    # The factor by which rounding of the arguments is magnified in the information.
-    rounding_gain: Formula | None = None
 
     def information(self) -> Entries:
         """Return the upper triangle of the information about the arguments."""
@@ -98,6 +96,7 @@ _NORMAL_INFORMATION: Entries = {
 _BINOMIAL_LINKS: Mapping[str, Formula] = {
     "inv_logit": lambda trials, z: trials * inv_logit(z) * inv_logit(-z),
     "Phi": _probit_information,
+    "exp": lambda trials, z: trials * jnp.exp(z) / -jnp.expm1(z),
 }
 
 _TABLE = [
@@ -160,7 +159,6 @@ _TABLE = [
         expectation_rule=_binomial_rule,
         closed_form={(1, 1): lambda trials, p: trials / (p * (1 - p))},
         links=_BINOMIAL_LINKS,
-        rounding_gain=lambda trials, p: 1 / (1 - p),
     ),
     Family(
         FAMILIES["bernoulli"],
@@ -171,7 +169,6 @@ _TABLE = [
         expectation_rule=lambda p: _binomial_rule(jnp.ones_like(p), p),
         closed_form={(0, 0): lambda p: 1 / (p * (1 - p))},
         links={name: partial(link, 1.0) for name, link in _BINOMIAL_LINKS.items()},
-        rounding_gain=lambda p: 1 / (1 - p),
     ),
 ]
 FORMULAS = {family.info.name: family for family in _TABLE}
@@ -185,6 +182,8 @@ def in_domain(domain: Domain, value: Any) -> Any:
             return finite
         case Domain.POSITIVE:
             return finite & (value > 0)
+        case Domain.NEGATIVE:
+            return finite & (value < 0)
         case Domain.PROBABILITY:
             return (value > 0) & (value < 1)
         case Domain.TRIALS:

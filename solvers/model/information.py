@@ -1,23 +1,23 @@
 """Expected Fisher information by the chain rule: the sum over the terms of J' G J."""
 
-import math
 from functools import cached_property, partial
 from itertools import combinations
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.lax import stop_gradient
 from scipy.cluster.hierarchy import DisjointSet
 
 from solvers.model import tiles
 from solvers.model.derivatives import Rows, along, by_name
-from solvers.model.expressions.evaluate import Values
+from solvers.model.expressions.evaluate import Values, evaluate, rounding_errors
 from solvers.model.model import Formulas
 from solvers.model.structure import Structure
 from solvers.model.tiles import Factorisation, Matrix, Vector
 from solvers.spec.status import Status
 
-_ROUNDING = 2 * float(np.finfo(np.float64).eps)
+_ROUNDING = float(np.finfo(np.float64).eps)
 # With less than three digits left, the matrix cannot be told from a singular one.
 _SINGULAR_NOISE = 1e-3
 
@@ -29,12 +29,13 @@ class Information:
         self._formulas, self._structure, self._values = formulas, structure, values
         self._rows = [Rows(term, structure) for term in structure.row_blocks if term.metric]
         self.matrix: Matrix = {}
-        self._sensitivity: Vector = {}
+        self._uncertainty: Vector = {}  # of the diagonal, before any of its parts cancel
         for rows in self._rows:
             self._add_term(rows)
 
     def _add_term(self, rows: Rows) -> None:
         jacobians = {index: rows.jacobian(index, self._values) for index in rows.groups}
+        uncertainty = self._metric_uncertainty(rows)
         for j in rows.groups:
             weighted = rows.metric_times(jacobians[j], self._values)
             for i in (index for index in rows.groups if index >= j):
@@ -45,16 +46,16 @@ class Information:
                     else:
                         tile = tiles.product(left, right, pool=True)
                     tiles.add_to(self.matrix, (i, j), tile)
-            self._add_sensitivity(rows, j, jacobians[j])
+            for argument in sorted(jacobians[j].keys() & uncertainty.keys()):
+                size = jacobians[j][argument][:, None] ** 2 * uncertainty[argument]
+                tiles.add_to(self._uncertainty, j, rows.gather(size, j))
 
-    def _add_sensitivity(self, rows: Rows, index: int, jacobian: dict[int, Array]) -> None:
-        """Add to the size that a diagonal entry has before its parts cancel."""
-        gain = [] if rows.term.rounding_gain is None else [rows.term.rounding_gain]
-        for a, b, entry in rows.term.metric:
-            if a == b and a in jacobian:
-                weight = math.prod(rows.evaluate([entry, *gain], self._values))
-                size = jacobian[a][:, None] ** 2 * jnp.abs(weight)
-                tiles.add_to(self._sensitivity, index, rows.gather(size, index))
+    def _metric_uncertainty(self, rows: Rows) -> dict[int, Array]:
+        """Return the rounding error of G's diagonal, and of what is then computed from it."""
+        diagonal = {a: entry for a, b, entry in rows.term.metric if a == b}
+        nodes, values = list(diagonal.values()), stop_gradient(self._values)
+        pairs = zip(diagonal, evaluate(nodes, values), rounding_errors(nodes, values), strict=True)
+        return {a: rows.spread_out(error + _ROUNDING * abs(value)) for a, value, error in pairs}
 
     @cached_property
     def factorisation(self) -> Factorisation:
@@ -77,7 +78,7 @@ class Information:
     @cached_property
     def variances(self) -> Vector:
         """Return the diagonal of the inverse."""
-        return {index: tiles.diagonal(self.inverse[index, index]) for index in self._sensitivity}
+        return {index: tiles.diagonal(self.inverse[index, index]) for index in self._uncertainty}
 
     @cached_property
     def noise(self) -> Array:
@@ -85,16 +86,16 @@ class Information:
 
         It does not depend on units, and is also the absolute error of the log determinant.
         """
-        return _ROUNDING * tiles.total(self.variances[i] * s for i, s in self._sensitivity.items())
+        return tiles.total(self.variances[i] * s for i, s in self._uncertainty.items())
 
     @property
     def entry_noise(self) -> Array:
         """Estimate the relative rounding error of the matrix's own entries."""
-        gain = jnp.ones(1)
-        for index, sensitivity in self._sensitivity.items():
-            ratios = sensitivity / jnp.abs(tiles.diagonal(self.matrix[index, index]))
-            gain = jnp.maximum(gain, jnp.where(sensitivity > 0, ratios, 1).max(axis=(0, 1, 2)))
-        return _ROUNDING * gain
+        noise = jnp.zeros(1)
+        for index, error in self._uncertainty.items():
+            ratios = error / jnp.abs(tiles.diagonal(self.matrix[index, index]))
+            noise = jnp.maximum(noise, jnp.where(error > 0, ratios, 0).max(axis=(0, 1, 2)))
+        return noise
 
     def status(self) -> Array:
         regular = self.factorisation.is_positive_definite() & (self.noise < _SINGULAR_NOISE)

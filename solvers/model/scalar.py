@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from solvers.model.expressions.evaluate import evaluate
+from solvers.model.expressions.evaluate import evaluate, rounding_errors
 from solvers.model.expressions.graph import Node, walk
 from solvers.model.model import Formulas, Inputs
 
@@ -25,6 +25,10 @@ class Scalar:
     def __call__(self, theta: Array, inputs: Inputs) -> Array:
         value = evaluate([self.node], self.formulas.values(theta, inputs))[0]
         return jnp.broadcast_to(value, theta.shape[-1])
+
+    def rounding_error(self, theta: Array, inputs: Inputs) -> Array:
+        values = jax.lax.stop_gradient(self.formulas.values(theta, inputs))
+        return jnp.broadcast_to(rounding_errors([self.node], values)[0], theta.shape[-1])
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 from solvers.model.expressions import graph
-from solvers.model.expressions.functions import Function
+from solvers.model.expressions.functions import FUNCTIONS, Function
 from solvers.model.expressions.graph import Node, Shape
-from solvers.model.families import Family, Formula
+from solvers.model.families import Family
+from solvers.model.zeros import without_dead_rows
 from solvers.spec.families import Domain
+from solvers.spec.fields import Floats
+
+_ONE = graph.number(1)
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,6 @@ class Term:
     shape: Shape
     arguments: tuple[Node, ...]
     metric: tuple[tuple[int, int, Node], ...] = ()  # the upper triangle of G, without zeros
-    rounding_gain: Node | None = None
 
     @property
     def parameters(self) -> frozenset[str]:
@@ -37,32 +40,50 @@ class Term:
 
 
 def observation_term(
-    family: Family, arguments: Sequence[Node], count: Node, pointer: str
+    family: Family,
+    arguments: Sequence[Node],
+    count: Node,
+    constants: dict[str, Floats],
+    pointer: str,
 ) -> tuple[Term, list[Condition]]:
-    name, signature = family.info.name, family.info.signature
-    arguments, domains = list(arguments), list(family.info.arguments.values())
-    entries, gain = family.information(), family.rounding_gain
-    last = len(arguments) - 1
+    name, declared = family.info.name, family.info.arguments
+    complaints = [f"{a} in {family.info.signature} must be {kind}" for a, kind in declared.items()]
+    arguments, domains = list(arguments), list(declared.values())
+    entries, last = family.information(), len(arguments) - 1
+    is_probability = domains[last] == Domain.PROBABILITY
+    if is_probability:
+        arguments[last] = _either_outcome(arguments[last])
     link = arguments[last].function_name
     if link in family.links:
-        name = f"{name} {link}"
-        arguments[last], domains[last] = arguments[last].inputs[0], Domain.REAL
-        entries, gain = {(last, last): family.links[link]}, None
+        name, entries = f"{name} {link}", {(last, last): family.links[link]}
+        arguments[last] = arguments[last].inputs[0]
+        domains[last] = Domain.NEGATIVE if is_probability and link == "exp" else Domain.REAL
+    shape = graph.common_shape(arguments)
+    valid_value = -1.0 if domains[last] == Domain.NEGATIVE else 0.5
+    arguments = without_dead_rows(arguments, constants, valid_value)
 
-    def node(label: str, formula: Formula) -> Node:
-        return graph.apply(Function(f"{name} {label}", len(arguments), formula), *arguments)
+    def entry(a: int, b: int) -> Node:
+        function = Function(f"{name} information {a} {b}", len(arguments), entries[a, b])
+        return graph.operate("*", count, graph.apply(function, *arguments))
 
-    metric = tuple(
-        (a, b, graph.operate("*", count, node(f"information {a} {b}", formula)))
-        for (a, b), formula in entries.items()
-        if arguments[a].parameters and arguments[b].parameters
-    )
-    conditions = [
-        Condition(argument, domain, f"{label} in {signature} must be {domain}", pointer)
-        for argument, domain, label in zip(arguments, domains, family.info.arguments, strict=True)
-    ]
-    gain_node = None if gain is None else node("rounding gain", gain)
-    return Term(graph.common_shape(arguments), tuple(arguments), metric, gain_node), conditions
+    free = [(a, b) for a, b in entries if arguments[a].parameters and arguments[b].parameters]
+    term = Term(shape, tuple(arguments), tuple((a, b, entry(a, b)) for a, b in free))
+    requirements = zip(arguments, domains, complaints, strict=True)
+    return term, [Condition(*requirement, pointer) for requirement in requirements]
+
+
+def _either_outcome(p: Node) -> Node:
+    """Return p or 1 - p, which carry the same information, in a form that does not round to 1."""
+    first, last = (p.inputs[0], p.inputs[-1]) if p.inputs else (p, p)
+    if p.function_name == "-" and first == _ONE:
+        return _either_outcome(last)
+    if p.function_name == "negative" and first.function_name == "expm1":
+        return graph.apply(FUNCTIONS["exp"], *first.inputs)
+    if p.function_name == "/" and last.function_name == "+" and _ONE in last.inputs:
+        odds = last.inputs[last.inputs[0] == _ONE]
+        if odds.function_name == "exp" and first in (_ONE, odds):
+            return graph.apply(FUNCTIONS["inv_logit"], *odds.inputs)
+    return p
 
 
 _SYMMETRY_TOLERANCE = 1e-9

@@ -1,17 +1,15 @@
 """Settle the boundary of a matching prior. Nothing here looks at the grid."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from solvers.equations.field import Flow
 from solvers.equations.first_order import FirstOrderField
-from solvers.model.model import Model, kinks_of
+from solvers.model.model import Inputs, Model, kinks_of
 from solvers.model.programs import compiled
 from solvers.model.scalar import Gradient, Scalar
 from solvers.priors import closed_form
 from solvers.priors.matching import Transported, TransportedPrior, Verified
-from solvers.priors.prior import Prior
+from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import probes
 from solvers.priors.residual import Inspection, Residual
 from solvers.priors.surfaces import POINTER, Surface, default_candidates, read_surface
@@ -24,53 +22,35 @@ _TANGENT = 1e-10
 
 
 def matching_prior(
-    spec: MatchingSpec,
-    model: Model,
-    field: FirstOrderField,
-    boundary: Residual,
-    interest_text: str,
-    reference: Floats,
+    spec: MatchingSpec, model: Model, field: FirstOrderField, value: LogDensity, reference: Floats
 ) -> Prior:
-    inputs = model.inputs.with_reference(reference)
+    boundary, inputs = Residual(field, value), model.inputs.with_reference(reference)
 
-    def inspect(theta: Floats) -> Inspection:
-        return compiled(boundary)(theta, inputs, 1.0)
+    def probe() -> tuple[Floats, Inspection]:
+        """Inspect the reference, and then the probes around it."""
+        spread = np.ravel(compiled(boundary)(reference[:, None], inputs, 1.0).flow.spread)
+        theta = np.hstack([reference[:, None], probes(reference, spread, model.bounds)])
+        return theta, compiled(boundary)(theta, inputs, 1.0)
 
-    def surface_from(text: str) -> Surface:
-        return read_surface(text, model, field, field.interest, inputs)
-
-    warnings = []
-    surface = None if spec.boundary.surface is None else surface_from(spec.boundary.surface)
-    if surface is None or not surface.characteristics.monotone:
-        flow = inspect(reference[:, None]).flow
-        velocity, spread = np.ravel(flow.velocity), np.ravel(flow.spread)
-        around = np.hstack([reference[:, None], probes(reference, spread, model.bounds)])
-        nearby = inspect(around)
-    if surface is None:
+    if spec.boundary.surface is None:
+        theta, nearby = probe()
         if _solves_equation(nearby, model):
             return Prior(model, spec, Verified(boundary), inputs)
-        regular = nearby.flow.status == Status.OK
-        texts = default_candidates(
-            model, field.interest, interest_text, reference, velocity, spread
-        )
-        surface, missed = _most_often_crossed(map(surface_from, texts), around[:, regular])
-        if missed:
-            warnings.append(
-                f"No default surface is crossed once by every characteristic: {missed} of "
-                f"{regular.sum()} probes get no value. A `reference` of the size that your "
-                "parameters have, or another `boundary.surface`, may do better."
-            )
-    elif not surface.characteristics.monotone:
-        _require_transversal(surface, model, around, nearby.flow)
+        surface, warnings = _default_surface(model, field, inputs, theta, nearby.flow)
+    else:
+        surface, warnings = read_surface(spec.boundary.surface, model, field, inputs), []
+        if not surface.characteristics.monotone:
+            theta, nearby = probe()
+            _require_transversal(surface, model, theta, nearby.flow)
 
     resolved = spec.boundary.model_copy(update={"surface": surface.text})
     written = [field.interest, surface.characteristics.level]
-    if isinstance(boundary.density, closed_form.Written):
-        written.append(boundary.density.scalar.node)
+    if isinstance(value, closed_form.Written):
+        written.append(value.scalar.node)
     return TransportedPrior(
         model,
         spec.model_copy(update={"boundary": resolved}),
-        Transported(surface.characteristics, boundary.density),
+        Transported(surface.characteristics, value),
         surface.inputs,
         warnings,
         is_smooth=not (model.formulas.kinks or kinks_of(written)),
@@ -85,15 +65,25 @@ def _solves_equation(nearby: Inspection, model: Model) -> bool:
     return bool(2 * checked.sum() >= regular.sum())
 
 
-def _most_often_crossed(candidates: Iterable[Surface], theta: Floats) -> tuple[Surface, int]:
-    """Return the first surface that every probe reaches, or else the best, and its misses."""
+def _default_surface(
+    model: Model, field: FirstOrderField, inputs: Inputs, theta: Floats, flow: Flow
+) -> tuple[Surface, list[str]]:
+    """Return the first candidate that every probe reaches, or else the best, with a warning."""
+    regular = theta[:, flow.status == Status.OK]
+    steepness = np.abs(flow.velocity[:, 0]) / flow.spread[:, 0]
     tried = []
-    for surface in candidates:
-        missed = int(np.sum(surface.characteristics.arrivals(theta, surface.inputs) != Status.OK))
-        tried.append((surface, missed))
+    for text in default_candidates(model, field.interest, theta[:, 0], np.asarray(steepness)):
+        surface = read_surface(text, model, field, inputs)
+        missed = np.sum(~surface.characteristics.arrives(regular, surface.inputs))
         if not missed:
-            break
-    return min(tried, key=lambda entry: entry[1])
+            return surface, []
+        tried.append((surface, missed))
+    surface, missed = min(tried, key=lambda entry: entry[1])
+    return surface, [
+        f"No default surface is crossed once by every characteristic: {missed} of "
+        f"{regular.shape[1]} probes get no value. A `reference` of the size that your parameters "
+        "have, or another `boundary.surface`, may do better."
+    ]
 
 
 @np.errstate(all="ignore")

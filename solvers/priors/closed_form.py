@@ -1,6 +1,5 @@
 """Priors that need no characteristics."""
 
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,7 +21,6 @@ from solvers.priors.prior import LogDensity
 from solvers.spec.status import Status
 
 RULES = ("independence", "jeffreys", "flat")
-_ROUNDING = sys.float_info.epsilon
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class Written:
     def __call__(self, theta: Array, inputs: Inputs, tolerance: Any) -> Estimates:
         value = self.scalar(theta, inputs)
         status = jnp.where(jnp.isfinite(value), Status.OK, Status.PRIOR_UNDEFINED)
-        return Estimates(value, _ROUNDING * jnp.abs(stop_gradient(value)), status)
+        return Estimates(value, self.scalar.rounding_error(theta, inputs), status)
 
 
 def by_rule(rule: str, formulas: Formulas) -> LogDensity:

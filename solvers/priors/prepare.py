@@ -1,5 +1,7 @@
 """From a prior's specification to the prior."""
 
+from typing import Any
+
 import numpy as np
 
 from solvers.equations.first_order import FirstOrderField
@@ -21,31 +23,24 @@ _VALUE_POINTER = "/prior/boundary/value"
 
 def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | None) -> Prior:
     density = _closed_form(spec, model)
-    given = given_reference(model, spec.reference)
-    inputs, unused_tolerance = model.inputs, 1.0
-    if interest is None and not isinstance(spec, MatchingSpec):
-        jeffreys = compiled(closed_form.by_rule("jeffreys", model.formulas))
-
-        def model_regularity(theta: Floats) -> tuple[np.ndarray, Floats]:
-            estimates = jeffreys(theta, inputs, unused_tolerance)
-            return estimates.status, estimates.error
-
-        reference = find_reference(model, given, model_regularity)
-    else:
+    field = None
+    if interest is not None or isinstance(spec, MatchingSpec):
         field = FirstOrderField(model.formulas, read_interest(interest, model, "A matching prior"))
-        residual = Residual(field, density)
 
-        def field_regularity(theta: Floats) -> tuple[np.ndarray, Floats]:
-            flow = compiled(residual)(theta, inputs, unused_tolerance).flow
-            return flow.status, flow.noise
+    def regularity(theta: Floats) -> tuple[Any, Any]:
+        if field is None:
+            jeffreys = compiled(closed_form.by_rule("jeffreys", model.formulas))
+            _, noise, status, _ = jeffreys(theta, model.inputs, 1.0)
+            return status, noise
+        flow = compiled(Residual(field, density))(theta, model.inputs, 1.0).flow
+        return flow.status, flow.noise
 
-        reference = find_reference(model, given, field_regularity)
-
+    reference = find_reference(model, given_reference(model, spec.reference), regularity)
     named = {name: np.array(value) for name, value in model.named(reference).items()}
     spec = spec.model_copy(update={"reference": named})
-    if isinstance(spec, MatchingSpec):
-        return matching_prior(spec, model, field, residual, str(interest), reference)
-    return Prior(model, spec, density, inputs.with_reference(reference))
+    if field is not None and isinstance(spec, MatchingSpec):
+        return matching_prior(spec, model, field, density, reference)
+    return Prior(model, spec, density, model.inputs.with_reference(reference))
 
 
 def _closed_form(spec: ResolvedPrior, model: Model) -> LogDensity:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.equations.field import Field
-from solvers.equations.interest import core_of
+from solvers.equations.first_order import FirstOrderField
 from solvers.model.expressions import graph
-from solvers.model.expressions.functions import FUNCTIONS
 from solvers.model.expressions.graph import Node
+from solvers.model.expressions.monotone import core_of, solved_for_core
 from solvers.model.expressions.parser import parse_equation
 from solvers.model.model import Inputs, Model
 from solvers.model.programs import compiled
@@ -29,40 +28,37 @@ class Surface:
     inputs: Inputs  # with the numbers in the equation
 
 
-def read_surface(text: str, model: Model, field: Field, interest: Node, inputs: Inputs) -> Surface:
+def read_surface(text: str, model: Model, field: FirstOrderField, inputs: Inputs) -> Surface:
     left, right = parse_equation(text, model.scope, POINTER)
     if not left.parameters:
         left, right = right, left
     if not left.parameters:
         raise Refusal("invalid_surface", "This names no parameter. Give one, as in s = 1.", POINTER)
-    if left.function_name == "exp" and not right.parameters:
-        # An exponential makes a poor clock, and overflows.
-        left, right = left.inputs[0], graph.apply(FUNCTIONS["log"], right)
+    left, right = solved_for_core(left, right)
     level = graph.operate("-", left, right)
-    monotone = core_of(interest) in (core_of(level), graph.operate("-", right, left))
+    monotone = core_of(field.interest).node in (
+        core_of(level).node,
+        graph.operate("-", right, left),
+    )
     level, numbers = graph.lift_numbers(level, "surface")
     return Surface(text, Characteristics(field, level, monotone), inputs.with_constants(numbers))
 
 
 def default_candidates(
-    model: Model,
-    interest: Node,
-    interest_text: str,
-    reference: Floats,
-    velocity: Floats,
-    spread: Floats,
+    model: Model, interest: Node, reference: Floats, steepness: Floats
 ) -> Iterator[str]:
     """Yield surfaces through the reference, the most natural first.
 
     They are the interest's level surface, its tangent plane in unconstrained coordinates, and
     the coordinate planes that the field crosses most steeply.
     """
-    level = model.value_at(interest, reference)
+    core = core_of(interest).node
+    level = model.value_at(core, reference)
     if np.isfinite(level):
-        yield f"{interest_text.strip()} = {_number(level)}"
+        yield f"{model.scope.source_of(core).strip()} = {_number(level)}"
 
     theta, bounds = reference[:, None], model.bounds
-    gradient = compiled(Gradient(Scalar(model.formulas, core_of(interest))))
+    gradient = compiled(Gradient(Scalar(model.formulas, core)))
     slopes = (gradient(theta, model.inputs) / bounds.stretch(theta))[:, 0]
     rows = np.flatnonzero(slopes)
     free = bounds.unconstrain(theta)[rows, 0]
@@ -70,18 +66,14 @@ def default_candidates(
         terms = [f"{_number(slopes[row])} * {_unconstrained(model, row)}" for row in rows.tolist()]
         yield f"{' + '.join(terms).replace('+ -', '- ')} = {_number(slopes[rows] @ free)}"
 
-    steepness = np.abs(velocity) / spread
     for row in np.argsort(-steepness, kind="stable")[:_COORDINATE_PLANES]:
         if steepness[row] > 0:
             yield f"{model.space.labels[row]} = {_number(reference[row])}"
 
 
 def _unconstrained(model: Model, row: int) -> str:
-    label, lower, upper = (
-        model.space.labels[row],
-        model.bounds.lower[row, 0],
-        model.bounds.upper[row, 0],
-    )
+    label = model.space.labels[row]
+    lower, upper = model.bounds.lower[row, 0], model.bounds.upper[row, 0]
     above = label if lower == 0 else f"({label} - {_number(lower)})".replace("- -", "+ ")
     below = f"({_number(upper)} - {label})"
     if np.isfinite(upper):

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 class Domain(enum.StrEnum):
     REAL = "a finite number"
     POSITIVE = "positive"
+    NEGATIVE = "negative"
     PROBABILITY = "between 0 and 1"
     TRIALS = "a fixed whole number, 0 or more"
 

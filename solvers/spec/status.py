@@ -35,7 +35,8 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
         "Give a density that is positive and smooth, or leave this point out.",
     ),
     Status.MISSES_SURFACE: (
-        "The characteristic through this point ends without meeting the boundary surface.",
+        "The characteristic through this point reaches a bound, infinity, or information that is "
+        "singular to working precision, without meeting the boundary surface.",
         "Choose a `boundary.surface` that it crosses, or a `reference` nearer to this point.",
     ),
     Status.CROSSES_SURFACE_TWICE: (
@@ -54,7 +55,7 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
     ),
     Status.SURFACE_NEEDED: (
         "The boundary value solves the matching equation near the reference point, but not here.",
-        "Give a `boundary.surface`.",
+        "Give a `reference` nearer to this point, or a `boundary.surface`.",
     ),
     Status.TOLERANCE_NOT_MET: (
         "The numerical error could not be brought within `tolerance`.",

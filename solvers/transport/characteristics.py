@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
 from solvers.equations.field import Field
@@ -17,7 +16,8 @@ from solvers.model.expressions.graph import Node
 from solvers.model.model import Inputs
 from solvers.model.programs import compiled
 from solvers.spec.status import Status
-from solvers.transport.stepping import RUNNING, Lanes, Stepper
+from solvers.transport.lanes import RUNNING, Lanes, new_lanes, side_by_side
+from solvers.transport.stepping import Stepper
 
 _SCOUT_TOLERANCE = 1e-5
 # Each point is solved twice. The step tolerances are these multiples of the user's, and the
@@ -41,9 +41,9 @@ class Characteristics:
         """Return log prior, given it on the surface, with the global error from two solves."""
         xp = theta.__array_namespace__()
         direction, status = self._route(theta, inputs)
-        fine = _lanes(theta, direction, status, _FINE * tolerance, _FINE_FIRST_STEP)
-        coarse = _lanes(theta, direction, status, _COARSE * tolerance, _COARSE_FIRST_STEP)
-        lanes = self._follow(_side_by_side(fine, coarse), inputs)
+        fine = new_lanes(theta, direction, status, _FINE * tolerance, _FINE_FIRST_STEP)
+        coarse = new_lanes(theta, direction, status, _COARSE * tolerance, _COARSE_FIRST_STEP)
+        lanes = self._follow(side_by_side(fine, coarse), inputs)
         at_feet = boundary(lanes.theta)
         undefined = xp.where(at_feet.status == Status.OK, Status.OK, Status.BOUNDARY_UNDEFINED)
         status, coarse_status = xp.split(first_failure(lanes.status, undefined), 2)
@@ -57,10 +57,11 @@ class Characteristics:
         status = xp.where(undecided, Status.TOLERANCE_NOT_MET, status)
         return Estimates(value, error, status, foot=lanes.theta[:, :count])
 
-    def arrivals(self, theta: Any, inputs: Inputs) -> Any:
-        """Return the status of each point's journey to the surface, at low accuracy."""
+    def arrives(self, theta: Any, inputs: Inputs) -> Any:
+        """Return whether each characteristic finds the surface, at low accuracy."""
         direction, status = self._route(theta, inputs)
-        return self._follow(_lanes(theta, direction, status, _SCOUT_TOLERANCE), inputs).status
+        lanes = self._follow(new_lanes(theta, direction, status, _SCOUT_TOLERANCE), inputs)
+        return (lanes.status == Status.OK) & (lanes.noise <= _SCOUT_TOLERANCE)
 
     def _route(self, theta: Any, inputs: Inputs) -> tuple[Any, Any]:
         """Return the direction in which the surface lies, and a status.
@@ -71,8 +72,10 @@ class Characteristics:
         xp, count = theta.__array_namespace__(), theta.shape[-1]
         if self.monotone:
             return xp.zeros(count), xp.full(count, RUNNING)
-        scouts = [_lanes(theta, way, RUNNING, _SCOUT_TOLERANCE, scout=True) for way in (1.0, -1.0)]
-        report = self._follow(_side_by_side(*scouts), inputs)
+        scouts = [
+            new_lanes(theta, way, RUNNING, _SCOUT_TOLERANCE, scout=True) for way in (1.0, -1.0)
+        ]
+        report = self._follow(side_by_side(*scouts), inputs)
         ahead, behind = xp.split(report.crossings, 2)
         end, other_end = xp.split(report.status, 2)
         cause = xp.where(end == Status.MISSES_SURFACE, other_end, end)
@@ -80,7 +83,7 @@ class Characteristics:
         return xp.where(ahead > 0, 1.0, -1.0), xp.where(ahead + behind == 1, RUNNING, cause)
 
     def _follow(self, lanes: Lanes, inputs: Inputs) -> Lanes:
-        stepper = Stepper(self.field, self.level)
+        stepper = Stepper(self.field, self.level, has_scouts=not self.monotone)
         if not isinstance(lanes.theta, np.ndarray):
             return stepper(lanes, inputs)
         program = compiled(stepper)
@@ -91,40 +94,3 @@ class Characteristics:
             for whole, part in zip(lanes, program(batch, inputs, stragglers), strict=True):
                 whole[..., running] = part
         return lanes
-
-
-def _lanes(
-    theta: Any,
-    direction: Any,
-    status: Any,
-    tolerance: Any,
-    first_step: float = 1.0,
-    scout: bool = False,
-) -> Lanes:
-    xp = theta.__array_namespace__()
-
-    def each(value: Any, kind: type = float) -> Any:
-        return xp.full(theta.shape[-1], value, dtype=kind)
-
-    return Lanes(
-        theta=xp.array(theta),
-        gain=each(0),
-        direction=each(direction),
-        step=each(first_step),
-        ideal_step=each(0),
-        travelled=each(0),
-        tolerance=each(tolerance),
-        scout=each(scout, bool),
-        crossings=each(0, int),
-        attempts=each(0, int),
-        idle=each(0),
-        doubts=each(0, int),
-        noise=each(0),
-        status=each(status, int),
-    )
-
-
-def _side_by_side(first: Lanes, second: Lanes) -> Lanes:
-    xp = first.theta.__array_namespace__()
-    joined: Lanes = jax.tree.map(lambda *pair: xp.concatenate(pair, axis=-1), first, second)
-    return joined

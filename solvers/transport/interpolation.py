@@ -109,7 +109,7 @@ def _fit(
 ) -> Estimates | _Halve | None:
     """Return the values, or where to halve the box, or None if halving would not help."""
     axes = [_first_axis(solve, points, k, bounds) for k in range(len(points.coordinates))]
-    tail_target = tolerance / (3 * sum(not axis.is_exact for axis in axes))
+    tail_target = tolerance / (3 * max(1, sum(not axis.is_exact for axis in axes)))
     while True:
         # The Lebesgue constant is reached only if every node's error has the worst sign.
         magnification = math.sqrt(math.prod(axis.lebesgue_constant for axis in axes))

@@ -120,3 +120,13 @@ def test_a_density_beyond_floating_point_is_null_rather_than_zero():
     assert_close(answer.log_prior, [-800, 0, 800])
     assert_close(answer.density, [np.nan, 1, np.nan])
     assert "log_prior" in answer.warnings[0]
+
+
+@pytest.mark.parametrize("power", ["k", "(one - 1)"])
+def test_zero_to_the_power_zero_is_not_an_empty_row(power):
+    model = {
+        "parameters": {"a": POSITIVE},
+        "constants": {"x": [0, 2], "k": 0, "one": 1},
+        "observations": [f"n ~ poisson(a * x^{power})"],
+    }
+    assert_close(information(model, points={"a": 4}).information, [[[0.5]]], 1e-15)

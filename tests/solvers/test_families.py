@@ -62,7 +62,7 @@ def test_the_closed_form_is_the_covariance_of_the_autodiff_score(name, arguments
     ("name", "arguments"), [row[:2] for row in TABLE if FORMULAS[row[0]].links]
 )
 def test_a_link_shortcut_is_the_chain_rule(name, arguments):
-    family, z = FORMULAS[name], jnp.array([-2.0, 0.4])
+    family, z = FORMULAS[name], jnp.array([-2.0, -0.4])
     (entry,) = family.closed_form.values()
     for link, shortcut in family.links.items():
         value, slope = jax.jvp(FUNCTIONS[link].apply, (z,), (jnp.ones(2),))

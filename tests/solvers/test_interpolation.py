@@ -64,3 +64,9 @@ def test_a_narrow_step_in_the_boundary_value_is_not_smoothed_over():
         NORMAL, "mu", chosen, grid={"mu": 1, "sigma": {"start": 1, "stop": 2, "num": 4001}}
     )
     assert_close(answer.log_prior, np.where(np.arange(4001) == 1200, np.log(2), 0))
+
+
+def test_many_copies_of_one_point_need_no_axis():
+    points = {"s": np.full(2500, 3.0), "b": np.full(2500, 2.0), "eps": np.ones(2500)}
+    answer = prior(lhc(), "s", on("s = 1", LHC_SOLUTION), points=points)
+    assert_close(answer.log_prior, lhc_solution(**points, t=33, u=100))

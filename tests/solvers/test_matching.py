@@ -138,12 +138,23 @@ def test_a_point_with_no_value_is_null_with_its_cause(model, interest, chosen, p
     assert list(answer.failures) == [cause]
 
 
-def test_a_probability_that_rounds_to_one_gives_no_wrong_value():
-    z = np.array([0.0, 30, 100])
-    exact = -np.logaddexp(z / 2, -z / 2)
-    for p, expected in [("inv_logit(z)", exact), ("1 / (1 + exp(-z))", [exact[0], np.nan, np.nan])]:
-        model = {"parameters": {"z": {}}, "observations": [f"x ~ bernoulli({p})"]}
-        assert_close(prior(model, "z", points={"z": z}).log_prior, expected)
+Z = np.array([0.0, 4, 30])
+LOGISTIC = -np.logaddexp(Z / 2, -Z / 2)
+
+
+@pytest.mark.parametrize(
+    ("p", "expected"),
+    [
+        ("inv_logit(z)", LOGISTIC),
+        ("1 / (1 + exp(-z))", LOGISTIC),
+        ("1 - exp(z) / (exp(z) + 1)", LOGISTIC),
+        ("(1 + tanh(z / 2)) / 2", [*LOGISTIC[:2], np.nan]),
+        ("1 - exp(-exp(z))", [*(Z[:2] - np.log(np.expm1(np.exp(Z[:2]))) / 2), np.nan]),
+    ],
+)
+def test_a_probability_that_rounds_to_one_gives_the_right_value_or_none(p, expected):
+    model = {"parameters": {"z": {}}, "observations": [f"x ~ bernoulli({p})"]}
+    assert_close(prior(model, None, "jeffreys", points={"z": Z}).log_prior, expected)
 
 
 def test_characteristics_end_at_a_pole_of_the_interest():
@@ -200,3 +211,70 @@ def test_a_prior_is_a_differentiable_jax_function():
         assert_close(estimates.value, -np.log(2))
         assert_close(slopes, [0, -0.5])
     assert gradient(jnp.array([1.0, -1.0]))[1].status == Status.INVALID_MODEL
+
+
+SIGNAL = {
+    "parameters": {"s": POSITIVE, "b": POSITIVE},
+    "constants": {"T": -50},
+    "observations": ["n ~ poisson(s + b)", "y ~ poisson(3 * b)"],
+}
+
+
+def test_an_interest_that_saturates_gives_the_prior_of_its_argument():
+    grid = {"s": [0.01, 0.8, 5], "b": 0.5}
+    plainly, wrapped = (prior(SIGNAL, psi, grid=grid) for psi in ("s", "1 - exp(T * s)"))
+    assert wrapped.prior.boundary.surface == "s = 1"
+    assert_close(wrapped.log_prior, plainly.log_prior)
+    inverted = prior(SIGNAL, "s", on("Phi(s - 1) = 0.5", "independence"), grid=grid | {"s": 50})
+    assert_close(inverted.log_prior, prior(SIGNAL, "s", grid=grid | {"s": 50}).log_prior)
+
+
+def test_the_residual_changes_sign_with_the_interest():
+    rising, falling = (
+        check(SIGNAL, psi, "flat", points={"s": 1, "b": 1}) for psi in ("s", "s / T")
+    )
+    assert rising.residual > 0.1
+    assert_close(falling.residual, -rising.residual, 1e-14)
+
+
+def test_a_surface_that_rounding_has_smeared_out_gives_no_value():
+    answer = prior(SIGNAL, "s", on("erf(9 * s) = 1"), grid={"s": [0.8, 2, 5], "b": 0.5})
+    assert np.isnan(answer.log_prior).all()
+
+
+def test_cancellation_in_a_written_expression_gives_no_wrong_value():
+    chosen, x = {"kind": "expression", "density": "1 - exp(-sigma)"}, np.array([1e-3, 1e-14])
+    answer = prior(NORMAL, None, chosen, points={"mu": 0, "sigma": x})
+    assert_close(answer.log_prior, [np.log(-np.expm1(-x[0])), np.nan])
+    answer = prior(
+        model_of("x ~ normal(mu, 1 - exp(-sigma))"), None, "jeffreys", points={"mu": 0, "sigma": x}
+    )
+    assert np.isnan(answer.log_prior).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("surface", ["sigma - 1 = mu^3 - mu", "sigma - 1 = mu / 10 + sin(mu)"])
+def test_crossings_beyond_the_first_are_not_stepped_over(surface):
+    answer = prior(NORMAL, "mu", on(surface), grid={"mu": [-30, -3, -2, 0, 2, 3, 8], "sigma": 1})
+    assert answer.failures["crosses_surface_twice"].count == 7
+
+
+@pytest.mark.parametrize(
+    "observation",
+    [
+        "y ~ normal(c / (1 + (x / a)^b), 1)",
+        "y ~ binomial(10, 1 - exp(-a * x^b - sqrt(c * x) * x))",
+        "y ~ poisson(a * x + b * x^2 + [x, x^3][1] * c)",
+    ],
+)
+def test_a_zero_covariate_is_the_limit_of_a_small_one(observation):
+    def solve(first):
+        model = {
+            "parameters": dict.fromkeys("abc", POSITIVE),
+            "constants": {"x": [first, 0.5, 1, 2, 4]},
+            "observations": [observation],
+        }
+        return check(model, "a", "jeffreys", points={"a": 0.3, "b": [0.5, 1, 2], "c": 0.2})
+
+    at_zero = solve(0)
+    assert not at_zero.failures
+    assert_close(at_zero.residual, solve(1e-40).residual, 1e-9)

@@ -1,7 +1,9 @@
 """Interpret graphs with JAX. A node of shape S gives an array of shape (*S, points or 1)."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,31 +13,56 @@ from solvers.model.expressions.graph import Node, Op, fold
 Values = Mapping[str, Array]
 # Shorter products are written out, so that they fuse with their neighbours.
 _SHORTEST_DOT = 8
+_UNIT_ROUNDOFF = 2.0**-53
 
 
 def evaluate(roots: Sequence[Node], values: Values) -> list[Array]:
     """Evaluate the roots, given the parameters and constants by name."""
+    return fold(roots, lambda node, inputs: _value(node, inputs, values))
 
-    def rule(node: Node, inputs: list[Array]) -> Array:
-        match node.op:
-            case Op.NUMBER:
-                return jnp.asarray(node.payload[..., None])
-            case Op.CONSTANT | Op.PARAMETER:
-                return values[node.payload]
-            case Op.APPLY:
-                return jnp.asarray(node.payload.apply(*inputs))
-            case Op.STACK:
-                return jnp.stack(jnp.broadcast_arrays(*inputs))
-            case Op.TAKE:
-                return _take(_flat(inputs[0]), node.payload)
-            case Op.MATMUL:
-                return _matmul(*inputs).reshape(*node.shape, -1)
-            case Op.SUM:
-                return _flat(inputs[0]).sum(axis=0)
-            case Op.PRODUCT:
-                return _flat(inputs[0]).prod(axis=0)
 
-    return fold(roots, rule)
+def rounding_errors(roots: Sequence[Node], values: Values) -> list[Array]:
+    """Bound each root's absolute rounding error to first order, with exact names and numbers."""
+
+    def rule(node: Node, inputs: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+        operands = [operand for operand, _ in inputs]
+        value = _value(node, operands, values)
+        rounds = inputs and node.op not in (Op.STACK, Op.TAKE)
+        error = _UNIT_ROUNDOFF * jnp.abs(value) if rounds else jnp.zeros_like(value)
+        if node.op is not Op.APPLY:
+            operands = [jnp.abs(operand) for operand in operands]  # errors must not cancel
+
+        def varied(position: int, operand: Array) -> Array:
+            return _value(node, [*operands[:position], operand, *operands[position + 1 :]], values)
+
+        for position, (child, (_, carried)) in enumerate(zip(node.inputs, inputs, strict=True)):
+            if child.inputs:
+                change = jax.jvp(partial(varied, position), (operands[position],), (carried,))[1]
+                error += jnp.abs(change)
+        # NaN is an infinite slope times no error, or a value that fails by itself.
+        return value, jnp.where(jnp.isnan(error) | jnp.isinf(value), 0, error)
+
+    return [error for _, error in fold(roots, rule)]
+
+
+def _value(node: Node, inputs: Sequence[Array], values: Values) -> Array:
+    match node.op:
+        case Op.NUMBER:
+            return jnp.asarray(node.payload[..., None])
+        case Op.CONSTANT | Op.PARAMETER:
+            return values[node.payload]
+        case Op.APPLY:
+            return jnp.asarray(node.payload.apply(*inputs))
+        case Op.STACK:
+            return jnp.stack(jnp.broadcast_arrays(*inputs))
+        case Op.TAKE:
+            return _take(_flat(inputs[0]), node.payload)
+        case Op.MATMUL:
+            return _matmul(*inputs).reshape(*node.shape, -1)
+        case Op.SUM:
+            return _flat(inputs[0]).sum(axis=0)
+        case Op.PRODUCT:
+            return _flat(inputs[0]).prod(axis=0)
 
 
 def _flat(value: Array) -> Array:

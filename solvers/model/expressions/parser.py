@@ -86,7 +86,7 @@ class _Parser:
         self._end = _Token("end", "", len(text))
         self._next = next(tokens, self._end)
         self.last = _Token("start", "", 0)
-        self._scope = scope
+        self._text, self._scope = text, scope
         self._depth = 0
 
     def equation(self) -> tuple[Node, Node]:
@@ -108,7 +108,8 @@ class _Parser:
                 "Name its parts in `definitions`",
                 "limit_exceeded",
             )
-        node, compared = self._operand(), False
+        start = self._next.start
+        node, compared = self._noted(self._operand(), start), False
         while (binding := _BINDING.get(self._next.text, 0)) >= weakest:
             symbol = self._advance().text.replace("**", "^")
             if compared and binding == _COMPARISON:
@@ -116,13 +117,17 @@ class _Parser:
             compared = binding == _COMPARISON
             self._scope.count_operation()
             right = self.expression(_SIGN if binding == _POWER else binding + 1)
-            node = graph.operate(symbol, node, right)
+            node = self._noted(graph.operate(symbol, node, right), start)
         self._depth -= 1
         return node
 
     def expect(self, text: str, wanted: str) -> None:
         if not self._accept(text):
             raise self._unexpected(self._advance(), wanted)
+
+    def _noted(self, node: Node, start: int) -> Node:
+        self._scope.note_source(node, self._text, start, self.last.start + len(self.last.text))
+        return node
 
     def _operand(self) -> Node:
         if self._accept("-"):

@@ -22,6 +22,7 @@ class Scope:
         self.nodes = nodes
         self._constants = constants
         self._operations = 0
+        self._sources: dict[Node, tuple[str, int, int]] = {}
         self._array_functions: dict[str, Callable[[Node], Node]] = {
             "sum": lambda x: graph.reduce(Op.SUM, x),
             "prod": lambda x: graph.reduce(Op.PRODUCT, x),
@@ -38,6 +39,14 @@ class Scope:
                 "Use vectors and constants in place of repeated terms",
                 "limit_exceeded",
             )
+
+    def note_source(self, node: Node, text: str, start: int, stop: int) -> None:
+        self._sources.setdefault(node, (text, start, stop))
+
+    def source_of(self, node: Node) -> str:
+        """Return the text from which a node was first read."""
+        text, start, stop = self._sources[node]
+        return text[start:stop]
 
     def look_up(self, name: str) -> Node:
         if name in self.nodes:
