@@ -52,10 +52,11 @@ def default_candidates(
     They are the interest's level surface, its tangent plane in unconstrained coordinates, and
     the coordinate planes that the field crosses most steeply.
     """
-    core = core_of(interest).node
-    level = model.value_at(core, reference)
+    core, wrapped, _ = core_of(interest)
+    written = next(filter(model.scope.source_of, (core, *wrapped)))
+    level = model.value_at(written, reference)
     if np.isfinite(level):
-        yield f"{model.scope.source_of(core).strip()} = {_number(level)}"
+        yield f"{model.scope.source_of(written)} = {_number(level)}"
 
     theta, bounds = reference[:, None], model.bounds
     gradient = compiled(Gradient(Scalar(model.formulas, core)))

@@ -130,3 +130,9 @@ def test_zero_to_the_power_zero_is_not_an_empty_row(power):
         "observations": [f"n ~ poisson(a * x^{power})"],
     }
     assert_close(information(model, points={"a": 4}).information, [[[0.5]]], 1e-15)
+
+
+def test_the_level_surface_is_written_without_outer_monotone_functions():
+    answer = prior(lhc([3, 4], [5, 6]), "-log(mean(s * eps))", points={"s": 2, "b": 1, "eps": 1})
+    assert answer.prior.boundary.surface == "mean(s * eps) = 1"
+    assert not answer.failures

@@ -24,15 +24,17 @@ class _Layer(NamedTuple):
 
 class Core(NamedTuple):
     node: Node
+    wrapped: tuple[Node, ...]  # the same in more and more of its layers
     factors: tuple[Node, ...]  # the whole rises with the core where their product is positive
 
 
 def core_of(node: Node) -> Core:
-    factors = []
+    wrapped, factors = [], []
     while layer := _outer_layer(node):
-        node = layer.inner
+        wrapped.append(node)
         factors += [layer.factor] if layer.factor else []
-    return Core(node, tuple(factors))
+        node = layer.inner
+    return Core(node, tuple(reversed(wrapped)), tuple(factors))
 
 
 def solved_for_core(left: Node, right: Node) -> tuple[Node, Node]:

@@ -43,10 +43,10 @@ class Scope:
     def note_source(self, node: Node, text: str, start: int, stop: int) -> None:
         self._sources.setdefault(node, (text, start, stop))
 
-    def source_of(self, node: Node) -> str:
-        """Return the text from which a node was first read."""
-        text, start, stop = self._sources[node]
-        return text[start:stop]
+    def source_of(self, node: Node) -> str | None:
+        """Return the text from which a node was first read. The sum inside `mean` has none."""
+        text, start, stop = self._sources.get(node, ("", 0, 0))
+        return text[start:stop].strip() or None
 
     def look_up(self, name: str) -> Node:
         if name in self.nodes:
