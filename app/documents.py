@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from typing import Any
 
-import orjson
+from pydantic_core import from_json
 
 from solvers.spec.errors import Refusal, quoted
 
@@ -23,8 +23,8 @@ def read_json(content: bytes, source: str) -> Any:
 def read_long_json(content: bytes) -> Any:
     """Read long lists of numbers, five times as fast. Of a repeated key, the last counts."""
     try:
-        return orjson.loads(content.removeprefix(codecs.BOM_UTF8))
-    except orjson.JSONDecodeError as error:
+        return from_json(content.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
+    except ValueError as error:
         detail = f"The body is not well formed JSON: {error}. Send UTF-8, with finite numbers."
         raise Refusal("invalid_json", detail) from None
 

@@ -22,7 +22,6 @@ from benchmarks.workloads import Request
 
 CORES = len(os.sched_getaffinity(0))
 _TIME_LIMIT_S = 600
-_REPEATS = 5
 
 
 class Timing(NamedTuple):
@@ -43,9 +42,9 @@ class Service:
         values = np.load(io.BytesIO(response.content))["log_prior"].ravel()
         return time.perf_counter() - start, values
 
-    def time(self, request: Request) -> Timing:
+    def time(self, request: Request, repeats: int = 9) -> Timing:
         first, values = self.once(request)
-        warm = float(np.median([self.once(request)[0] for _ in range(_REPEATS)]))
+        warm = float(np.median([self.once(request)[0] for _ in range(repeats)]))
         return Timing(warm / values.size, first - warm, values)
 
     def peak_worker_bytes(self) -> int:
@@ -58,11 +57,16 @@ class Service:
 
 
 @contextmanager
-def fresh_service() -> Iterator[Service]:
+def fresh_service(device: str = "cpu") -> Iterator[Service]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "app", "serve", "--port", str(port)]
-    server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    server = subprocess.Popen(
+        command,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"MATCHPRIOR_DEVICE": device},
+    )
     waiting = httpx.HTTPTransport(retries=8)
     try:
         url = f"http://127.0.0.1:{port}"

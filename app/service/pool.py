@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import os
 from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -16,6 +17,8 @@ from solvers.spec.requests import Request
 T = TypeVar("T")
 _REMEMBERED_MODELS = 20
 _KEY_BYTES = 2**16
+# glibc would map, and fault in, each array of a few megabytes afresh. It reads these at start.
+_WORKER_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
 
 
 class _Worker:
@@ -61,6 +64,7 @@ class _Worker:
 class Pool:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        os.environ.update(_WORKER_MALLOC | dict(os.environ))
         self.device = ""
         self._workers = [_Worker(settings) for _ in range(settings.workers)]
         self._idle = list(self._workers)  # the last used first
@@ -91,7 +95,7 @@ class Pool:
         self._admitted += 1
         try:
             async with self._vacancies:
-                model = _model_key(task.request)
+                model = task.model_key
                 chosen = next((w for w in self._idle if model in w.models), self._idle[0])
                 self._idle.remove(chosen)
                 if model not in chosen.models:
@@ -106,7 +110,7 @@ class Pool:
             self._admitted -= 1
 
 
-def _model_key(request: Request | bytes) -> int:
+def model_key(request: Request | bytes) -> int:
     """Identify what gets compiled. A collision or a miss costs time, never correctness."""
     if isinstance(request, bytes):
         return hash(request[:_KEY_BYTES].translate(None, b"0123456789.,eE+-[] "))

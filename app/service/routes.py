@@ -16,8 +16,8 @@ from app.catalogue import QUESTIONS, Example, Question, examples
 from app.documents import read_json
 from app.formats import MEDIA_TYPES, Format
 from app.service.openapi import describe
-from app.service.pool import Pool
-from app.service.worker import Task
+from app.service.pool import Pool, model_key
+from app.service.worker import Task, refusing_when_full
 from solvers.spec import limits
 from solvers.spec.errors import Refusal, quoted
 from solvers.spec.families import FAMILIES, FamilyInfo
@@ -71,9 +71,13 @@ def _add_route(question: Question) -> None:
             raise Refusal("invalid_query", f"Remove {quoted(name)}: the only query is `format`.")
         body = await _read_body(http)
         is_short = len(body) <= _CHECKED_AT_ONCE_BYTES
-        request = validate(question.request, read_json(body, "The body")) if is_short else body
+        request = validate(question.request, read_json(body, "The body")) if is_short else None
         with tempfile.NamedTemporaryFile(prefix="matchprior-") as spool:
-            task = Task(question, request, form, Path(spool.name))
+            task = Task(question, request, model_key(request or body), form, Path(spool.name))
+            with refusing_when_full():
+                spool.write(b"" if is_short else body)
+                spool.flush()
+            del body
             await _while_connected(http, http.state.pool.run(task))
             return _send_file(task.path, form)
 

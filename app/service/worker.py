@@ -5,6 +5,8 @@ import multiprocessing
 import os
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +53,8 @@ def prepare(device: Device) -> str:
 
 class Task(NamedTuple):
     question: Question
-    request: Request | bytes  # a long body is decoded here, so that the server stays responsive
+    request: Request | None  # a long body waits in the file, so that the server stays responsive
+    model_key: int
     form: Format
     path: Path
 
@@ -61,14 +64,20 @@ def answer_to_file(device: Device, task: Task) -> None:
     open_device(device)
     from solvers.questions import ask
 
-    question, request, form, path = task
-    if isinstance(request, bytes):
-        request = validate(question.request, read_long_json(request))
+    question, request, _, form, path = task
+    if request is None:
+        request = validate(question.request, read_long_json(path.read_bytes()))
     answer = ask(request)
+    # The server made the file, and removes it if the client leaves. Do not make it again.
+    with refusing_when_full(), path.open("r+b") as file:
+        write_answer(answer, form, file)
+        file.truncate()
+
+
+@contextmanager
+def refusing_when_full() -> Iterator[None]:
     try:
-        # The server made the file, and removes it if the client leaves. Do not make it again.
-        with path.open("r+b") as file:
-            write_answer(answer, form, file)
+        yield
     except OSError as error:
-        detail = f"The answer could not be written ({error.strerror}). Free space in TMPDIR."
+        detail = f"A temporary file could not be written ({error.strerror}). Free space in TMPDIR."
         raise Refusal("no_space", detail, status=503) from None

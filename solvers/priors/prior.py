@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -55,5 +56,6 @@ class Prior:
 
 
 def points_per_chunk(working_numbers: int, passes: int) -> int:
-    """Size a chunk to take about a second on a CPU, and to fit in modest memory."""
-    return int(np.clip(2**27 // (working_numbers * max(passes, 16)), 8, 2**18))
+    """Size a chunk to take about a second, and to fit in modest memory."""
+    budget = 2**28 if jax.default_backend() == "cpu" else 2**33
+    return int(np.clip(budget // (working_numbers * max(passes, 16)), 8, 2**18))

@@ -1,5 +1,6 @@
 """Field types that the request models share."""
 
+from itertools import chain
 from typing import Annotated, Any
 
 import numpy as np
@@ -75,7 +76,8 @@ def _to_array(value: Any) -> Floats:
                     f"Row {row} has {len(entries)} numbers and row 0 has {len(numbers[0])}. "
                     "Give rows of equal length"
                 )
-    return np.array(numbers, dtype=np.float64)
+        return np.fromiter(chain.from_iterable(numbers), float).reshape(len(numbers), -1)
+    return np.fromiter(numbers, float, len(numbers)) if rank else np.array(numbers)
 
 
 _NUMBER = {"type": "number"}

@@ -15,6 +15,7 @@ from solvers.model.estimates import Estimates, first_failure
 from solvers.model.expressions.graph import Node
 from solvers.model.model import Inputs
 from solvers.model.programs import compiled
+from solvers.model.scalar import Scalar
 from solvers.spec.status import Status
 from solvers.transport.lanes import RUNNING, Lanes, new_lanes, side_by_side
 from solvers.transport.stepping import Stepper
@@ -84,13 +85,15 @@ class Characteristics:
 
     def _follow(self, lanes: Lanes, inputs: Inputs) -> Lanes:
         stepper = Stepper(self.field, self.level, has_scouts=not self.monotone)
-        if not isinstance(lanes.theta, np.ndarray):
-            return stepper(lanes, inputs)
-        program = compiled(stepper)
-        while (running := np.flatnonzero(lanes.status == RUNNING)).size:
+        packed = lanes.packed()
+        if not isinstance(packed, np.ndarray):
+            return Lanes.unpacked(stepper(packed, inputs))
+        program, status = compiled(stepper), packed[-1]
+        # Points at a like level take a like number of steps, so they make good blocks.
+        level = compiled(Scalar(self.field.formulas, self.level))(lanes.theta, inputs)
+        running = np.lexsort([level, lanes.tolerance, lanes.direction])
+        while (running := running[status[running] == RUNNING]).size:
             # A block stops early, and its stragglers join those of the others in a full one.
-            stragglers = program.width // 2 if running.size > program.width else 0
-            batch = Lanes(*(array.take(running, axis=-1) for array in lanes))
-            for whole, part in zip(lanes, program(batch, inputs, stragglers), strict=True):
-                whole[..., running] = part
-        return lanes
+            stragglers = program.width // 3 if running.size > program.width else 0
+            packed[:, running] = program(packed.take(running, axis=1), inputs, stragglers)
+        return Lanes.unpacked(packed)

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts2, chebvander
-from threadpoolctl import ThreadpoolController
 
 from solvers.model.points import Coordinate, Points
 from solvers.model.programs import in_parallel
@@ -14,7 +13,6 @@ from solvers.model.space import Bounds
 from solvers.spec.fields import Floats
 
 _PARTIAL_SUMS_PER_PASS = 2**20
-_BLAS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -82,8 +80,6 @@ def node_grid(points: Points, axes: list[Axis]) -> Points:
     return Points(points.fixed, coordinates, is_grid=True)
 
 
-# BLAS's threads spin after each product, and take the cores from the work that follows.
-@_BLAS.wrap(limits=1, user_api="blas")
 def interpolate(table: Floats, axes: list[Axis], points: Points) -> Floats:
     """Return the interpolant of a table of values at the nodes, at the points, in flat order."""
     for axis in axes:
@@ -91,7 +87,7 @@ def interpolate(table: Floats, axes: list[Axis], points: Points) -> Floats:
         table = np.tensordot(table, axis.to_coefficients, (0, 1))
     if points.is_grid:
         for axis in axes:
-            table = np.tensordot(table, axis.basis(), (0, 0))
+            table = table.reshape(len(axis.nodes), -1).T @ axis.basis()
         return table.ravel()
 
     longest = int(np.argmax(table.shape))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from solvers.model.estimates import Estimates
 from solvers.model.points import Coordinate, Points
@@ -104,6 +105,8 @@ def _first_axis(solve: Solve, points: Points, position: int, bounds: Bounds) -> 
     return Axis(coordinate, own, ends, _first_count(coordinate), points.is_grid)
 
 
+# BLAS's threads spin after each product, and take the cores from the solves that follow.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
 def _fit(
     solve: Solve, points: Points, bounds: Bounds, tolerance: float
 ) -> Estimates | _Halve | None:

@@ -26,6 +26,17 @@ class Lanes(NamedTuple):
     noise: Any
     status: Any
 
+    def packed(self) -> Any:
+        """Return one matrix, which is cheaper to slice and to hand to XLA than many arrays."""
+        xp = self.theta.__array_namespace__()
+        return xp.concatenate([self.theta, xp.stack(self[1:], dtype=float)])
+
+    @staticmethod
+    def unpacked(matrix: Any) -> "Lanes":
+        rest = len(Lanes._fields) - 1
+        lanes = Lanes(matrix[:-rest], *matrix[-rest:])
+        return lanes._replace(scout=lanes.scout != 0, status=lanes.status.astype(int))
+
 
 class View(NamedTuple):
     """What a lane sees at one point."""
@@ -72,10 +83,10 @@ def new_lanes(
         travelled=each(0),
         tolerance=each(tolerance),
         scout=each(scout, bool),
-        crossings=each(0, int),
-        attempts=each(0, int),
+        crossings=each(0),
+        attempts=each(0),
         idle=each(0),
-        doubts=each(0, int),
+        doubts=each(0),
         noise=each(0),
         status=each(status, int),
     )

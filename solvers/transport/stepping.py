@@ -48,9 +48,9 @@ class Stepper:
     def working_numbers(self) -> int:
         return self.field.working_numbers
 
-    def __call__(self, lanes: Lanes, inputs: Inputs, stragglers: Any = 0) -> Lanes:
+    def __call__(self, packed: Array, inputs: Inputs, stragglers: Any = 0) -> Array:
         """Advance until at most `stragglers` lanes are still running."""
-        level = Scalar(self.field.formulas, self.level)
+        lanes, level = Lanes.unpacked(packed), Scalar(self.field.formulas, self.level)
 
         @jax.jit  # traced once, though diffrax and the loop below both call it
         def sense(theta: Array) -> tuple[Flow, Array, Array]:
@@ -95,7 +95,7 @@ class Stepper:
         state = (lanes.theta, zero)
         stay = Trial(*state, state, state, zero, zero, no, no)
         first = (jnp.array(True), jnp.array(True), lanes, blank, stay)
-        return jax.lax.while_loop(lambda loop: loop[1], iterate, first)[2]
+        return jax.lax.while_loop(lambda loop: loop[1], iterate, first)[2].packed()
 
     def _try_step(self, term: Any, lanes: Lanes, here: View, inputs: Inputs) -> Trial:
         ahead = here.distance * lanes.direction
