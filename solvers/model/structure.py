@@ -19,9 +19,9 @@ from solvers.model.space import Space
 from solvers.model.terms import Term
 from solvers.spec import limits
 
-# Past these sizes, arrays compile faster than scalar algebra written out, and run as fast.
+# Past these sizes, arrays compile several times faster than scalar algebra written out.
 _LONGEST_UNROLLED_VECTOR = 3
-_MOST_UNROLLED_GROUPS = 9
+_MOST_UNROLLED_GROUPS = 4
 _MOST_PARAMETERS_PER_BLOCK = 8
 _NOWHERE = -(2**31)
 
