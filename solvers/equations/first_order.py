@@ -77,10 +77,7 @@ class FirstOrderField:
         change = information.derivative_times(direction)
         summands = [
             *_summands(information.inverse, velocity, 1.0, hessian),
-            *(
-                (factors, -tile)
-                for factors, tile in _summands(information.inverse, velocity, 0.5, change)
-            ),
+            *_summands(information.inverse, velocity, 0.5, {k: -t for k, t in change.items()}),
         ]
         divergence = per_length * tiles.total(reduce(add, fs) * t for fs, t in summands)
         size = abs(per_length) * tiles.total(sum(map(abs, fs)) * abs(t) for fs, t in summands)

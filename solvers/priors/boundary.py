@@ -25,6 +25,8 @@ def matching_prior(
     spec: MatchingSpec, model: Model, field: FirstOrderField, value: LogDensity, reference: Floats
 ) -> Prior:
     boundary, inputs = Residual(field, value), model.inputs.with_reference(reference)
+    written = [value.scalar.node] if isinstance(value, closed_form.Written) else []
+    has_kinks = bool(model.formulas.kinks or kinks_of(written))
 
     def probe() -> tuple[Floats, Inspection]:
         """Inspect the reference, and then the probes around it."""
@@ -34,7 +36,8 @@ def matching_prior(
 
     if spec.boundary.surface is None:
         theta, nearby = probe()
-        if _solves_equation(nearby, model):
+        # A jump is a source that no pointwise residual shows.
+        if not has_kinks and _solves_equation(nearby):
             return Prior(model, spec, Verified(boundary), inputs)
         surface, warnings = _default_surface(model, field, inputs, theta, nearby.flow)
     else:
@@ -44,22 +47,18 @@ def matching_prior(
             _require_transversal(surface, model, theta, nearby.flow)
 
     resolved = spec.boundary.model_copy(update={"surface": surface.text})
-    written = [field.interest, surface.characteristics.level]
-    if isinstance(value, closed_form.Written):
-        written.append(value.scalar.node)
     return TransportedPrior(
         model,
         spec.model_copy(update={"boundary": resolved}),
         Transported(surface.characteristics, value),
         surface.inputs,
         warnings,
-        is_smooth=not (model.formulas.kinks or kinks_of(written)),
+        is_smooth=not (has_kinks or kinks_of([field.interest, surface.characteristics.level])),
     )
 
 
-def _solves_equation(nearby: Inspection, model: Model) -> bool:
-    # A jump in the field is a source that no pointwise residual shows.
-    if model.formulas.kinks or nearby.mismatched.any():
+def _solves_equation(nearby: Inspection) -> bool:
+    if nearby.mismatched.any():
         return False
     checked, regular = nearby.residual.status == Status.OK, nearby.flow.status == Status.OK
     return bool(2 * checked.sum() >= regular.sum())

@@ -49,7 +49,8 @@ class Axis:
 
     def unit_interval(self, values: Floats) -> Floats:
         low, high = self._free_ends
-        return 2 * (self.bounds.unconstrain(values) - low) / (high - low) - 1
+        # Ends a rounding error apart can have the same logarithm.
+        return 2 * (self.bounds.unconstrain(values) - low) / (high - low or 1) - 1
 
     @cached_property
     def to_coefficients(self) -> Floats:

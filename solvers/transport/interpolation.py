@@ -56,9 +56,10 @@ def solve_smooth(
         return solve(points, tolerance)
 
     estimates = Estimates.blank(points.size)
-    low = fit.axis.unit_interval(fit.axis.coordinate.values) < 0
+    values = fit.axis.coordinate.values
+    low = (fit.axis.unit_interval(values) < 0) & (values < values.max())
+    flat = np.arange(points.size).reshape(points.shape)
     for half in (low, ~low):
-        flat = np.arange(points.size).reshape(points.shape)
         positions = flat.compress(half, axis=fit.position if points.is_grid else 0).ravel()
         part = points.select(fit.position, half)
         estimates.put(positions, solve_smooth(solve, part, bounds, tolerance, halvings + 1))

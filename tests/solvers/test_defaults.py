@@ -136,3 +136,10 @@ def test_the_level_surface_is_written_without_outer_monotone_functions():
     answer = prior(lhc([3, 4], [5, 6]), "-log(mean(s * eps))", points={"s": 2, "b": 1, "eps": 1})
     assert answer.prior.boundary.surface == "mean(s * eps) = 1"
     assert not answer.failures
+
+
+def test_a_boundary_value_with_a_jump_is_not_taken_for_a_solution():
+    chosen = {"boundary": {"value": "where(mu > 5, 2, 1) / sigma"}}
+    answer = prior(NORMAL, "mu", chosen, points=SPREAD_OUT)
+    assert answer.prior.boundary.surface == "mu = 0"
+    assert_inverse_sigma(answer)

@@ -70,3 +70,10 @@ def test_many_copies_of_one_point_need_no_axis():
     points = {"s": np.full(2500, 3.0), "b": np.full(2500, 2.0), "eps": np.ones(2500)}
     answer = prior(lhc(), "s", on("s = 1", LHC_SOLUTION), points=points)
     assert_close(answer.log_prior, lhc_solution(**points, t=33, u=100))
+
+
+def test_a_column_that_varies_only_by_rounding():
+    b = np.where(np.arange(9000) % 2, 1e5, np.nextafter(1e5, 1e6))
+    points = {"b": b, "s": np.linspace(0, 9, 9000), "eps": np.ones(9000)}
+    answer = prior(lhc(), "s", on("s = 1", LHC_SOLUTION), points=points)
+    assert_close(answer.log_prior, lhc_solution(**points, t=33, u=100))
