@@ -16,7 +16,6 @@ from solvers.spec.requests import Request
 
 T = TypeVar("T")
 _REMEMBERED_MODELS = 20
-_KEY_BYTES = 2**16
 # glibc would map, and fault in, each array of a few megabytes afresh. It reads these at start.
 _WORKER_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
 
@@ -113,7 +112,7 @@ class Pool:
 def model_key(request: Request | bytes) -> int:
     """Identify what gets compiled. A collision or a miss costs time, never correctness."""
     if isinstance(request, bytes):
-        return hash(request[:_KEY_BYTES].translate(None, b"0123456789.,eE+-[] "))
+        return hash(request.translate(None, b"0123456789.,eE+-[] "))
     model = request.model
     sizes = [(name, parameter.size) for name, parameter in model.parameters.items()]
     distributions = [observation.distribution for observation in model.observations or []]

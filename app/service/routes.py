@@ -69,15 +69,12 @@ def _add_route(question: Question) -> None:
     ) -> Response:
         for name in http.query_params.keys() - {"format"}:
             raise Refusal("invalid_query", f"Remove {quoted(name)}: the only query is `format`.")
-        body = await _read_body(http)
-        is_short = len(body) <= _CHECKED_AT_ONCE_BYTES
-        request = validate(question.request, read_json(body, "The body")) if is_short else None
         with tempfile.NamedTemporaryFile(prefix="matchprior-") as spool:
-            task = Task(question, request, model_key(request or body), form, Path(spool.name))
-            with refusing_when_full():
-                spool.write(b"" if is_short else body)
-                spool.flush()
-            del body
+            await _spool_body(http, spool)
+            head, request = spool.read(_CHECKED_AT_ONCE_BYTES + 1), None
+            if len(head) <= _CHECKED_AT_ONCE_BYTES:
+                request = validate(question.request, read_json(head, "The body"))
+            task = Task(question, request, model_key(request or head), form, Path(spool.name))
             await _while_connected(http, http.state.pool.run(task))
             return _send_file(task.path, form)
 
@@ -88,16 +85,16 @@ for _question in QUESTIONS:
     _add_route(_question)
 
 
-async def _read_body(http: Request) -> bytes:
+async def _spool_body(http: Request, spool: IO[bytes]) -> None:
     """Starlette can limit a body too, but refuses in plain text."""
-    chunks, size, declared = [], 0, int(http.headers.get("content-length", 0))
-    async for chunk in http.stream():
-        chunks.append(chunk)
-        size += len(chunk)
-        if max(declared, size) > limits.BODY_BYTES:
-            detail = f"The body passes the limit of {limits.BODY_BYTES:,} bytes. Send fewer points."
-            raise Refusal("body_too_large", detail, status=413)
-    return b"".join(chunks)
+    declared = int(http.headers.get("content-length", 0))
+    with refusing_when_full():
+        async for chunk in http.stream():
+            if max(declared, spool.tell() + len(chunk)) > limits.BODY_BYTES:
+                detail = f"The body passes the limit of {limits.BODY_BYTES:,} bytes. Send less."
+                raise Refusal("body_too_large", detail, status=413)
+            spool.write(chunk)
+        spool.seek(0)
 
 
 async def _while_connected(http: Request, work: Awaitable[None]) -> None:

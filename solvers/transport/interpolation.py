@@ -83,11 +83,12 @@ def _first_axis(solve: Solve, points: Points, position: int, bounds: Bounds) -> 
     """
     coordinate = points.coordinates[position]
     values, row = coordinate.values, coordinate.rows[0]
+    ends = (values.min(), values.max())
 
     def margin(bound: float) -> float:
-        distances = np.abs(values - bound)
-        if not np.isfinite(bound) or not distances.any():
+        if not np.isfinite(bound) or ends[0] == ends[1]:
             return 0.0
+        distances = np.abs(values - bound)
         apart = distances[distances > 0]
         near = np.partition(apart, len(apart) // _NEAR_SHARE)[len(apart) // _NEAR_SHARE]
         if distances.min() > near / 4:
@@ -102,7 +103,6 @@ def _first_axis(solve: Solve, points: Points, position: int, bounds: Bounds) -> 
 
     lower, upper = bounds.lower[row], bounds.upper[row]
     own = Bounds(lower - margin(lower[0]), upper + margin(upper[0]))
-    ends = (values.min(), values.max())
     return Axis(coordinate, own, ends, _first_count(coordinate), points.is_grid)
 
 
