@@ -10,6 +10,7 @@ from benchmarks import workloads
 from benchmarks.timing import CORES, Timing, fresh_service, time_peer
 
 _AGREEMENT = 3e-6
+_ROUNDS = 3
 # The autodiff peers are timed on a few points and scaled: large batches of them deadlock.
 _POINTS_FOR_SLOW_PEERS = {1: 256, 10: 8}
 
@@ -48,11 +49,17 @@ def against_peers(expert: str, expert_python: str) -> None:
     per_point = {}
     with fresh_service() as service:
         for name, (channels, request) in works.items():
-            ours, job = service.time(request), workloads.as_peer_job(request)
-            cells = [beside(time_peer(expert, job, expert_python, None), ours)]
+            job = workloads.as_peer_job(request)
             few = _POINTS_FOR_SLOW_PEERS.get(channels) if "points" in request else None
-            for peer in ("diffrax", "scipy"):
-                cells.append(beside(time_peer(peer, job, sys.executable, few), ours) if few else "")
+            peers = [(expert, expert_python, None)]
+            peers += [(peer, sys.executable, few) for peer in ("diffrax", "scipy") if few]
+            # Taking turns spreads a shared machine's slow spells over every side.
+            rounds = [
+                [service.time(request), *(time_peer(p, job, py, most) for p, py, most in peers)]
+                for _ in range(_ROUNDS)
+            ]
+            ours, *theirs = (sorted(side)[_ROUNDS // 2] for side in zip(*rounds, strict=True))
+            cells = [beside(peer, ours) for peer in theirs] + [""] * (3 - len(theirs))
             row(name, three_digits(ours.per_point * 1e6), *cells)
             per_point[channels] = ours.per_point
     print(f"\n100 channels cost {per_point[100] / per_point[10]:.1f}x as much per point as ten.")

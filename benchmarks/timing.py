@@ -42,7 +42,7 @@ class Service:
         values = np.load(io.BytesIO(response.content))["log_prior"].ravel()
         return time.perf_counter() - start, values
 
-    def time(self, request: Request, repeats: int = 9) -> Timing:
+    def time(self, request: Request, repeats: int = 5) -> Timing:
         first, values = self.once(request)
         warm = float(np.median([self.once(request)[0] for _ in range(repeats)]))
         return Timing(warm / values.size, first - warm, values)
