@@ -114,7 +114,7 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, name, text, encod
     [
         ("a.json", b'{"s": 1, "s": 2}', "twice"),
         ("a.yaml", b"s: 1\ns: 2", "duplicate"),
-        ("a.json", b'{"s": 1,\n}', "line 2"),
+        ("a.json", b'{"s": 1\n "t": 2}', "line 2"),
         ("a.json", '{"é": 1}'.encode("cp1252"), "UTF-8"),
         ("a.yaml", "é: 1".encode("cp1252"), "UTF-8"),
         ("a.json", b"[" * 100_000, "not well formed"),
