@@ -63,7 +63,8 @@ class _Worker:
 class Pool:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        os.environ.update(_WORKER_MALLOC | dict(os.environ))
+        for name, value in _WORKER_MALLOC.items():
+            os.environ.setdefault(name, value)
         self.device = ""
         self._workers = [_Worker(settings) for _ in range(settings.workers)]
         self._idle = list(self._workers)  # the last used first

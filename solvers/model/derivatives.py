@@ -24,10 +24,7 @@ def along(function: Callable[[Values], Tree], values: Values, direction: Values)
     """Return the derivative in one direction. Names outside it cost nothing."""
     moving = {name: values[name] for name in direction}
     tangent = {name: jnp.broadcast_to(direction[name], moving[name].shape) for name in moving}
-    derivative: Tree = jax.jvp(lambda moved: function({**values, **moved}), (moving,), (tangent,))[
-        1
-    ]
-    return derivative
+    return jax.jvp(lambda moved: function({**values, **moved}), (moving,), (tangent,))[1]
 
 
 def along_group(function: Callable[[Values], Tree], values: Values, group: Group) -> Tree:

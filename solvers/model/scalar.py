@@ -40,5 +40,4 @@ class Gradient:
         return self.scalar.working_numbers
 
     def __call__(self, theta: Array, inputs: Inputs) -> Array:
-        gradient: Array = jax.grad(lambda moved: self.scalar(moved, inputs).sum())(theta)
-        return gradient
+        return jax.grad(lambda moved: self.scalar(moved, inputs).sum())(theta)

@@ -46,9 +46,7 @@ class Prior:
 
     def evaluate(self, points: Points, tolerance: float, feet: bool = False) -> Estimates:
         """Evaluate on the host, by the fastest route that this prior has."""
-        program = compiled(self.density)
-        estimates: Estimates = program(points.theta(), self.inputs, tolerance)
-        return estimates.within(tolerance)
+        return compiled(self.density)(points.theta(), self.inputs, tolerance).within(tolerance)
 
     def chunk_size(self, points: Points, feet: bool = False) -> int:
         """Return how many points to evaluate at once."""

@@ -36,8 +36,7 @@ class CheckPlan(PointwisePlan):
         program = compiled(self._residual)
 
         def attempt(theta: Floats, aim: float) -> Estimates:
-            residual: Estimates = program(theta, self._prior.inputs, aim).residual
-            return residual
+            return program(theta, self._prior.inputs, aim).residual
 
         return refined(attempt, chunk.theta(), self._request.tolerance)
 

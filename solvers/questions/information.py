@@ -60,10 +60,7 @@ class InformationPlan(PointwisePlan):
         return list(self.points.pieces(points_per_chunk(self._kernel.working_numbers, passes=1)))
 
     def run(self, chunk: Points) -> Estimates:
-        estimates: Estimates = compiled(self._kernel)(
-            chunk.theta(), self.model.inputs, self._tolerance
-        )
-        return estimates
+        return compiled(self._kernel)(chunk.theta(), self.model.inputs, self._tolerance)
 
     def combine(self, parts: Sequence[Estimates]) -> InformationAnswer:
         estimates = Estimates.joined(parts)

@@ -94,5 +94,4 @@ def new_lanes(
 
 def side_by_side(first: Lanes, second: Lanes) -> Lanes:
     xp = first.theta.__array_namespace__()
-    joined: Lanes = jax.tree.map(lambda *pair: xp.concatenate(pair, axis=-1), first, second)
-    return joined
+    return jax.tree.map(lambda *pair: xp.concatenate(pair, axis=-1), first, second)
