@@ -57,7 +57,7 @@ class FirstOrderField:
 
     def __call__(self, theta: Array, inputs: Inputs) -> Flow:
         values, points = self.formulas.values(theta, inputs), theta.shape[-1]
-        information = Information(self.formulas, self._structure, values)
+        information = Information(self.formulas, self._structure, values, with_slopes=True)
         interest = Rows(self._interest_term, self._structure)
 
         def row_gradients(values: Values) -> dict[int, Array]:

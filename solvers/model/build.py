@@ -2,35 +2,33 @@
 
 import numpy as np
 
-from solvers.model.expressions.graph import ExpressionError, Node, Op
-from solvers.model.expressions.habits import respelling
-from solvers.model.expressions.parser import parse_distribution, parse_expression, parse_scalar
+from solvers.model.expressions.graph import Node, Op
+from solvers.model.expressions.parser import parse_expression, parse_scalar
 from solvers.model.expressions.scope import Scope
-from solvers.model.families import FORMULAS
 from solvers.model.model import Formulas, Model
+from solvers.model.observations.read import read_observation
+from solvers.model.observations.statement import Statement
 from solvers.model.points import assign
 from solvers.model.space import Bounds, Space
-from solvers.model.terms import Condition, Term, matrix_term, observation_term
+from solvers.model.terms import Condition, Contribution, Term, given_matrix
 from solvers.spec import limits
-from solvers.spec.errors import Refusal, listed, pointer_to, quoted
-from solvers.spec.families import Domain
+from solvers.spec.errors import Refusal, listed, pointer_to
 from solvers.spec.fields import Floats
-from solvers.spec.model import ModelSpec, ObservationSpec
+from solvers.spec.model import ModelSpec
 
 
 def build_model(spec: ModelSpec) -> Model:
     space, bounds, reference = _parameters(spec)
     constants = dict(spec.constants)
     scope = _scope(spec, space)
-    terms: list[Term] = []
-    conditions: list[Condition] = []
-    for position, observation in enumerate(spec.observations or []):
-        term, requirements = _observation(observation, position, scope, constants)
-        terms += [term] if term.metric else []
-        conditions += requirements
+    parts = [
+        read_observation(Statement(observation, position, scope, constants))
+        for position, observation in enumerate(spec.observations or [])
+    ]
     if spec.information is not None:
-        term, conditions = _given_information(spec.information, space, scope)
-        terms = [term]
+        parts = [_given_information(spec.information, space, scope)]
+    terms = [term for part in parts for term in part.terms]
+    conditions = [condition for part in parts for condition in part.conditions]
     _require_every_parameter_seen(space, terms)
 
     shapes = tuple((name, value.shape) for name, value in constants.items())
@@ -52,7 +50,7 @@ def _is_broken_outright(condition: Condition, model: Model) -> bool:
     if not condition.is_identity:
         return False
     trials = model.bounds.constrain(np.random.default_rng(0).normal(size=(model.space.size, 4)))
-    return any(model.value_at(condition.value, point) <= 0 for point in trials.T)
+    return any((model.value_at(condition.value, point) <= 0).any() for point in trials.T)
 
 
 def _parameters(spec: ModelSpec) -> tuple[Space, Bounds, Floats]:
@@ -87,12 +85,9 @@ def _scope(spec: ModelSpec, space: Space) -> Scope:
         pointer = claim("constants", name)
         limits.require_within(value.size, limits.ARRAY_ELEMENTS, "numbers", "Use fewer.", pointer)
         nodes[name] = Node(Op.CONSTANT, value.shape, payload=name)
-    for name, text in spec.definitions.items():
-        nodes[name] = parse_expression(text, scope, claim("definitions", name))
-
     observed: set[str] = set()
     for position, observation in enumerate(spec.observations or []):
-        if observation.name in observed or observation.name in nodes:
+        if observation.name in observed or observation.name in nodes | spec.definitions:
             detail = f"{observation.name!r} is already declared. " + (
                 "A prior goes in the request's `prior`, not among the observations."
                 if observation.name in space.shapes
@@ -100,43 +95,16 @@ def _scope(spec: ModelSpec, space: Space) -> Scope:
             )
             raise Refusal("duplicate_name", detail, pointer_to("model", "observations", position))
         observed.add(observation.name)
+        if observation.log_density is not None:
+            nodes[observation.name] = Node(Op.VARIABLE, (), payload=observation.name)
+
+    for name, text in spec.definitions.items():
+        nodes[name] = parse_expression(text, scope, claim("definitions", name))
+    scope.hide_outcomes()
     return scope
 
 
-def _observation(
-    spec: ObservationSpec, position: int, scope: Scope, constants: dict[str, Floats]
-) -> tuple[Term, list[Condition]]:
-    pointer = pointer_to("model", "observations", position, *spec.distribution_path)
-    name, arguments = parse_distribution(spec.distribution, scope, pointer)
-    if name not in FORMULAS:
-        detail = (
-            f"{quoted(name)} is not a family here. {respelling(name, FORMULAS)} "
-            "For another distribution, give the model's `information`."
-        )
-        raise Refusal("unknown_family", detail, pointer)
-    info = FORMULAS[name].info
-    if len(arguments) != len(info.arguments):
-        detail = f"{name} has {len(arguments)} argument(s) here. Write it as {info.signature}."
-        raise Refusal("invalid_model", detail, pointer)
-    for (label, domain), argument in zip(info.arguments.items(), arguments, strict=True):
-        if domain == Domain.TRIALS and argument.parameters:
-            detail = (
-                f"{label} in {info.signature} depends on a parameter, so the support moves and "
-                "there is no Fisher information. Make it a constant."
-            )
-            raise Refusal("invalid_model", detail, pointer)
-    # The space keeps this name apart from any that a user can declare.
-    count = Node(Op.CONSTANT, (), payload=f"count {position}")
-    constants[count.payload] = np.array(float(spec.count))
-    try:
-        return observation_term(FORMULAS[name], arguments, count, constants, pointer)
-    except ExpressionError as error:
-        raise Refusal(error.code, f"{error}.", pointer) from None
-
-
-def _given_information(
-    rows: list[list[str]], space: Space, scope: Scope
-) -> tuple[Term, list[Condition]]:
+def _given_information(rows: list[list[str]], space: Space, scope: Scope) -> Contribution:
     pointer = "/model/information"
     if len(rows) != space.size or any(len(row) != space.size for row in rows):
         detail = (
@@ -148,7 +116,7 @@ def _given_information(
         for a, row in enumerate(rows)
     ]
     elements = [parse_scalar(label, scope, pointer) for label in space.labels]
-    return matrix_term(elements, matrix, pointer)
+    return given_matrix(elements, matrix, pointer)
 
 
 def _require_every_parameter_seen(space: Space, terms: list[Term]) -> None:

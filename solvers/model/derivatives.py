@@ -11,7 +11,8 @@ from jax import Array
 
 from solvers.model import tiles
 from solvers.model.expressions.evaluate import Values, evaluate
-from solvers.model.expressions.graph import Node, is_affine
+from solvers.model.expressions.graph import is_affine
+from solvers.model.metrics import as_rows
 from solvers.model.space import Space
 from solvers.model.structure import Group, Structure
 from solvers.model.terms import Term
@@ -54,17 +55,11 @@ class Rows:
         self._structure = structure
         self._row_blocks = structure.row_blocks[term]
 
-    def evaluate(self, nodes: Sequence[Node], values: Values) -> list[Array]:
-        return [self.spread_out(value) for value in evaluate(nodes, values)]
-
-    def spread_out(self, value: Array) -> Array:
-        points = value.shape[-1]
-        return jnp.broadcast_to(value, (*self.term.shape, points)).reshape(-1, points)
-
     def arguments(self, names: frozenset[str], values: Values) -> dict[int, Array]:
         """Return, by position, the arguments that depend on any of the names."""
         nodes = {a: node for a, node in enumerate(self.term.arguments) if node.parameters & names}
-        return dict(zip(nodes, self.evaluate(list(nodes.values()), values), strict=True))
+        results = zip(nodes, evaluate(list(nodes.values()), values), strict=True)
+        return {a: as_rows(value, self.term.shape) for a, value in results}
 
     def jacobian(self, index: int, values: Values) -> dict[int, Array]:
         """Return each argument's derivatives along a group, of shape (group, rows, points)."""
@@ -76,17 +71,6 @@ class Rows:
                 **{name: jnp.zeros_like(values[name][..., :1]) for name in self.term.parameters},
             }
         return along_group(lambda moved: self.arguments(group.names, moved), values, group)
-
-    def metric_times(self, vector: dict[int, Array], values: Values) -> dict[int, Array]:
-        """Multiply by G, the information about the arguments."""
-        entries = [entry for entry in self.term.metric if entry[0] in vector or entry[1] in vector]
-        result: dict[int, Array] = {}
-        weights = self.evaluate([node for _, _, node in entries], values)
-        for (a, b, _), weight in zip(entries, weights, strict=True):
-            for target, source in sorted({(a, b), (b, a)}):
-                if source in vector:
-                    tiles.add_to(result, target, weight * vector[source])
-        return result
 
     def gather(self, rows: Array, *groups: int) -> Array:
         """Sum (i, j, rows, points) into the tile of the groups."""

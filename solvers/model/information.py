@@ -1,6 +1,6 @@
 """Expected Fisher information by the chain rule: the sum over the terms of J' G J."""
 
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from itertools import combinations
 
 import jax.numpy as jnp
@@ -11,13 +11,15 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from solvers.model import tiles
 from solvers.model.derivatives import Rows, along, by_name
-from solvers.model.expressions.evaluate import Values, evaluate, rounding_errors
+from solvers.model.estimates import first_failure
+from solvers.model.expressions.evaluate import Values
+from solvers.model.metrics import ByArgument, LocalMetric
 from solvers.model.model import Formulas
 from solvers.model.structure import Structure
+from solvers.model.terms import Term
 from solvers.model.tiles import Factorisation, Matrix, Vector
 from solvers.spec.status import Status
 
-_ROUNDING = float(np.finfo(np.float64).eps)
 # With less than three digits left, the matrix cannot be told from a singular one.
 _SINGULAR_NOISE = 1e-3
 
@@ -25,37 +27,33 @@ _SINGULAR_NOISE = 1e-3
 class Information:
     """The information at a batch of points, about the parameters in the structure's groups."""
 
-    def __init__(self, formulas: Formulas, structure: Structure, values: Values) -> None:
+    def __init__(
+        self, formulas: Formulas, structure: Structure, values: Values, with_slopes: bool = False
+    ) -> None:
+        """`derivative_times` needs `with_slopes`. Differentiating from outside does not."""
         self._formulas, self._structure, self._values = formulas, structure, values
-        self._rows = [Rows(term, structure) for term in structure.row_blocks if term.metric]
         self.matrix: Matrix = {}
         self._uncertainty: Vector = {}  # of the diagonal, before any of its parts cancel
-        for rows in self._rows:
-            self._add_term(rows)
+        self._error: Matrix = {}  # J' E J, where E bounds the error of G
+        self._terms: list[tuple[Rows, LocalMetric]] = []
+        names = frozenset().union(*(group.names for group in structure.groups))
+        for term in structure.row_blocks:
+            varying = [a for a, node in enumerate(term.arguments) if node.parameters & names]
+            if term.metric and varying:
+                metric = term.metric.at(term.shape, values, varying, with_slopes)
+                self._terms.append((Rows(term, structure), metric))
+                self._add_term(*self._terms[-1])
 
-    def _add_term(self, rows: Rows) -> None:
+    def _add_term(self, rows: Rows, metric: LocalMetric) -> None:
         jacobians = {index: rows.jacobian(index, self._values) for index in rows.groups}
-        uncertainty = self._metric_uncertainty(rows)
-        for j in rows.groups:
-            weighted = rows.metric_times(jacobians[j], self._values)
-            for i in (index for index in rows.groups if index >= j):
-                for argument in sorted(jacobians[i].keys() & weighted.keys()):
-                    left, right = jacobians[i][argument][:, None], weighted[argument][None]
-                    if rows.keeps_blocks(i, j):
-                        tile = rows.gather(left * right, i, j)
-                    else:
-                        tile = tiles.product(left, right, pool=True)
-                    tiles.add_to(self.matrix, (i, j), tile)
-            for argument in sorted(jacobians[j].keys() & uncertainty.keys()):
-                size = jacobians[j][argument][:, None] ** 2 * uncertainty[argument]
+        rounding, error = metric.rounding, metric.error
+        for j, jacobian in jacobians.items():
+            _add_column(self.matrix, rows, jacobians, j, metric.times(jacobian, self._values))
+            doubt = {a: error[a] * jacobian[a] for a in jacobian if a in error}
+            _add_column(self._error, rows, stop_gradient(jacobians), j, stop_gradient(doubt))
+            for argument in sorted(jacobian.keys() & rounding.keys()):
+                size = jacobian[argument][:, None] ** 2 * rounding[argument]
                 tiles.add_to(self._uncertainty, j, rows.gather(size, j))
-
-    def _metric_uncertainty(self, rows: Rows) -> dict[int, Array]:
-        """Return the rounding error of G's diagonal, and of what is then computed from it."""
-        diagonal = {a: entry for a, b, entry in rows.term.metric if a == b}
-        nodes, values = list(diagonal.values()), stop_gradient(self._values)
-        pairs = zip(diagonal, evaluate(nodes, values), rounding_errors(nodes, values), strict=True)
-        return {a: rows.spread_out(error + _ROUNDING * abs(value)) for a, value, error in pairs}
 
     @cached_property
     def factorisation(self) -> Factorisation:
@@ -82,34 +80,55 @@ class Information:
 
     @cached_property
     def noise(self) -> Array:
-        """Estimate the relative rounding error of the inverse, by variance inflation factors.
+        """Estimate the relative error of the inverse, by variance inflation factors.
 
         It does not depend on units, and is also the absolute error of the log determinant.
         """
-        return tiles.total(self.variances[i] * s for i, s in self._uncertainty.items())
+        rounding = tiles.total(self.variances[i] * s for i, s in self._uncertainty.items())
+        error = tiles.total(
+            (1 + (i != j)) * self.inverse[i, j] * tile
+            for (i, j), tile in self._error.items()
+            if (i, j) in self.inverse
+        )
+        return rounding + jnp.abs(error) + self._metric_noise
+
+    @property
+    def _metric_noise(self) -> Array:
+        return reduce(jnp.maximum, (metric.noise for _, metric in self._terms))
 
     @property
     def entry_noise(self) -> Array:
-        """Estimate the relative rounding error of the matrix's own entries."""
+        """Estimate the relative error of the matrix's own entries."""
         noise = jnp.zeros(1)
         for index, error in self._uncertainty.items():
+            if (index, index) in self._error:
+                error += tiles.diagonal(self._error[index, index])
             ratios = error / jnp.abs(tiles.diagonal(self.matrix[index, index]))
             noise = jnp.maximum(noise, jnp.where(error > 0, ratios, 0).max(axis=(0, 1, 2)))
-        return noise
+        return noise + self._metric_noise
+
+    @property
+    def term_statuses(self) -> dict[Term, Array]:
+        return {rows.term: metric.status for rows, metric in self._terms}
+
+    def model_status(self) -> Array:
+        """Return whether there is a matrix at all, singular or not."""
+        valid = jnp.where(self._formulas.is_valid(self._values), Status.OK, Status.INVALID_MODEL)
+        return first_failure(valid, *self.term_statuses.values())
 
     def status(self) -> Array:
         regular = self.factorisation.is_positive_definite() & (self.noise < _SINGULAR_NOISE)
-        status = jnp.where(regular, Status.OK, Status.SINGULAR_INFORMATION)
-        return jnp.where(self._formulas.is_valid(self._values), status, Status.INVALID_MODEL)
+        singular = jnp.where(regular, Status.OK, Status.SINGULAR_INFORMATION)
+        return first_failure(self.model_status(), singular)
 
     def derivative_times(self, vector: Vector) -> Matrix:
         """Return the derivative of I @ vector, with the vector held fixed, as a folded triangle."""
         direction = by_name(vector, self._structure, self._formulas.space)
         derivative: Matrix = {}
-        for rows in self._rows:
+        for rows, metric in self._terms:
             moving = {name: direction[name] for name in direction if name in rows.term.parameters}
             if moving:
-                rows.add_derivative(derivative, partial(_times, rows, moving), self._values)
+                rows.add_derivative(derivative, partial(_times, rows, metric, moving), self._values)
         return derivative
 
     def dense(self, points: int) -> Array:
@@ -129,10 +148,24 @@ class Information:
         return np.reshape(flat, (group.size, -1))
 
 
-def _times(rows: Rows, direction: Values, values: Values) -> dict[int, Array]:
+def _add_column(
+    matrix: Matrix, rows: Rows, jacobians: dict[int, ByArgument], j: int, weighted: ByArgument
+) -> None:
+    """Add J' @ weighted to a column of the lower triangle."""
+    for i in (index for index in rows.groups if index >= j):
+        for argument in sorted(jacobians[i].keys() & weighted.keys()):
+            left, right = jacobians[i][argument][:, None], weighted[argument][None]
+            if rows.keeps_blocks(i, j):
+                tile = rows.gather(left * right, i, j)
+            else:
+                tile = tiles.product(left, right, pool=True)
+            tiles.add_to(matrix, (i, j), tile)
+
+
+def _times(rows: Rows, metric: LocalMetric, direction: Values, values: Values) -> ByArgument:
     """Return J' G J @ direction by group, with the rows kept apart where blocks need them."""
     change = along(partial(rows.arguments, frozenset(direction)), values, direction)
-    weighted = rows.metric_times(change, values)
+    weighted = metric.times(change, values)
     result: dict[int, Array] = {}
     for index in rows.groups:
         jacobian = rows.jacobian(index, values)

@@ -10,12 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from solvers.model.expressions.evaluate import Values, evaluate
+from solvers.model.expressions.evaluate import Values, evaluate, evaluate_at
 from solvers.model.expressions.graph import Node, Op, Shape, walk
 from solvers.model.expressions.scope import Scope
-from solvers.model.families import in_domain
 from solvers.model.space import Bounds, Space
-from solvers.model.terms import Condition, Term
+from solvers.model.terms import Condition, Term, in_domain
 from solvers.spec.fields import Floats
 
 
@@ -81,10 +80,7 @@ class Model:
         return {name: part.tolist() for name, part in self.space.split(point).items()}
 
     def value_at(self, node: Node, point: Floats) -> Floats:
-        """Evaluate one node at one point. This runs op by op, so keep it off hot paths."""
-        named = {**self.constants, **self.space.split(point)}
-        values = {name: jax.device_put(np.asarray(v)[..., None]) for name, v in named.items()}
-        return np.asarray(evaluate([node], values)[0])[..., 0]
+        return evaluate_at(node, {**self.constants, **self.space.split(point)})
 
     def broken_condition(self, point: Floats, among: Iterable[Condition]) -> Condition | None:
         for condition in among:

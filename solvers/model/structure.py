@@ -61,6 +61,7 @@ class Structure:
         for term in self.row_blocks:
             width = sum(self.groups[index].size for index in self.groups_in(term.parameters))
             total += math.prod(term.shape) * width**2
+            total += term.metric.working_numbers if term.metric else 0
         return total
 
 
@@ -141,5 +142,8 @@ def _spans(term: Term, local: Sequence[str]) -> Spans:
                 return inputs[0].reshape(-1, 2).max(axis=0)
         return reduce(np.maximum, inputs)
 
-    spans = reduce(np.maximum, fold(term.arguments, rule))
+    spans = np.broadcast_to(reduce(np.maximum, fold(term.arguments, rule)), (*term.shape, 2))
+    spans = spans.max(axis=tuple(range(-1 - term.coupled_axes, -1)), keepdims=True)
+    for context in fold(term.metric.context if term.metric else (), rule):
+        spans = np.maximum(spans, context.reshape(-1, 2).max(axis=0))
     return np.broadcast_to(spans, (*term.shape, 2)).reshape(-1, 2)

@@ -1,18 +1,19 @@
-"""The information as a sum of terms J' G J, one for each observation statement."""
+"""The information is a sum of terms J' G J, and holds where some conditions do."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from solvers.model.expressions import graph
-from solvers.model.expressions.functions import FUNCTIONS, Function
+from solvers.model.expressions.functions import Function
 from solvers.model.expressions.graph import Node, Shape
-from solvers.model.families import Family
-from solvers.model.zeros import without_dead_rows
+from solvers.model.metrics import Entrywise, Metric
 from solvers.spec.families import Domain
-from solvers.spec.fields import Floats
 
-_ONE = graph.number(1)
+_IDENTITY_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -28,92 +29,77 @@ class Condition:
 
 @dataclass(frozen=True)
 class Term:
-    """Independent rows. J is the Jacobian of `arguments`, and G the information about them."""
+    """Rows of arguments. J is their Jacobian, and G, the metric, the information about them."""
 
     shape: Shape
     arguments: tuple[Node, ...]
-    metric: tuple[tuple[int, int, Node], ...] = ()  # the upper triangle of G, without zeros
+    metric: Metric | None = None
+    coupled_axes: int = 0  # rows are independent, except along this many last axes
+    pointer: str = field(default="/model", compare=False)
 
     @property
     def parameters(self) -> frozenset[str]:
-        return frozenset().union(*(argument.parameters for argument in self.arguments))
+        context = self.metric.context if self.metric else ()
+        return frozenset().union(*(node.parameters for node in (*self.arguments, *context)))
 
 
-def observation_term(
-    family: Family,
-    arguments: Sequence[Node],
-    count: Node,
-    constants: dict[str, Floats],
-    pointer: str,
-) -> tuple[Term, list[Condition]]:
-    name, declared = family.info.name, family.info.arguments
-    complaints = [f"{a} in {family.info.signature} must be {kind}" for a, kind in declared.items()]
-    arguments, domains = list(arguments), list(declared.values())
-    entries, last = family.information(), len(arguments) - 1
-    is_probability = domains[last] == Domain.PROBABILITY
-    if is_probability:
-        arguments[last] = _either_outcome(arguments[last])
-    link = arguments[last].function_name
-    if link in family.links:
-        name, entries = f"{name} {link}", {(last, last): family.links[link]}
-        arguments[last] = arguments[last].inputs[0]
-        domains[last] = Domain.NEGATIVE if is_probability and link == "exp" else Domain.REAL
-    shape = graph.common_shape(arguments)
-    valid_value = -1.0 if domains[last] == Domain.NEGATIVE else 0.5
-    arguments = without_dead_rows(arguments, constants, valid_value)
+class Contribution(NamedTuple):
+    """What one statement adds to the model."""
 
-    def entry(a: int, b: int) -> Node:
-        function = Function(f"{name} information {a} {b}", len(arguments), entries[a, b])
-        return graph.operate("*", count, graph.apply(function, *arguments))
-
-    free = [(a, b) for a, b in entries if arguments[a].parameters and arguments[b].parameters]
-    term = Term(shape, tuple(arguments), tuple((a, b, entry(a, b)) for a, b in free))
-    requirements = zip(arguments, domains, complaints, strict=True)
-    return term, [Condition(*requirement, pointer) for requirement in requirements]
+    terms: list[Term]
+    conditions: list[Condition]
 
 
-def _either_outcome(p: Node) -> Node:
-    """Return p or 1 - p, which carry the same information, in a form that does not round to 1."""
-    first, last = (p.inputs[0], p.inputs[-1]) if p.inputs else (p, p)
-    if p.function_name == "-" and first == _ONE:
-        return _either_outcome(last)
-    if p.function_name == "negative" and first.function_name == "expm1":
-        return graph.apply(FUNCTIONS["exp"], *first.inputs)
-    if p.function_name == "/" and last.function_name == "+" and _ONE in last.inputs:
-        odds = last.inputs[last.inputs[0] == _ONE]
-        if odds.function_name == "exp" and first in (_ONE, odds):
-            return graph.apply(FUNCTIONS["inv_logit"], *odds.inputs)
-    return p
+def in_domain(domain: Domain, value: Any) -> Any:
+    """Return flags for the elements of a NumPy or a JAX array."""
+    finite = abs(value) < np.inf
+    match domain:
+        case Domain.POSITIVE | Domain.FIXED_POSITIVE:
+            return finite & (value > 0)
+        case Domain.NEGATIVE:
+            return finite & (value < 0)
+        case Domain.PROBABILITY:
+            return (value > 0) & (value < 1)
+        case Domain.REGULAR_TAIL:
+            return finite & (value > -0.5)
+        case Domain.TRIALS:
+            return finite & (value >= 0) & (value == value.round())
+    return finite
 
 
-_SYMMETRY_TOLERANCE = 1e-9
-_SYMMETRY_MARGIN = Function(
-    "symmetry margin",
-    4,
-    lambda upper, lower, a, b: (
-        1e-300 + _SYMMETRY_TOLERANCE * abs(a * b) ** 0.5 - abs(upper - lower)
+_MARGIN = Function(
+    "margin",
+    3,
+    lambda left, right, square: (
+        1e-300 + _IDENTITY_TOLERANCE * abs(square) ** 0.5 - abs(left - right)
     ),
 )
 
 
-def matrix_term(
+def identity(
+    left: Node, right: Node, size_squared: Node, complaint: str, pointer: str
+) -> Condition:
+    """Require two values to be equal, but for rounding in numbers of the given size."""
+    margin = graph.apply(_MARGIN, left, right, size_squared)
+    return Condition(margin, Domain.POSITIVE, complaint, pointer, is_identity=True)
+
+
+def given_matrix(
     elements: Sequence[Node], matrix: Sequence[Sequence[Node]], pointer: str
-) -> tuple[Term, list[Condition]]:
+) -> Contribution:
     """An information matrix given directly is G, with J the identity."""
-    metric, conditions = [], []
+    entries, conditions = [], []
     for a, b in combinations_with_replacement(range(len(elements)), 2):
         upper, lower, place = matrix[a][b], matrix[b][a], f"{pointer}/{a}/{b}"
         if a == b or graph.whole_number(upper) != 0:
-            metric.append((a, b, upper))
+            entries.append((a, b, upper))
             conditions.append(
                 Condition(upper, Domain.REAL, "this entry must be a finite number", place)
             )
         if upper != lower:
-            margin = graph.apply(_SYMMETRY_MARGIN, upper, lower, matrix[a][a], matrix[b][b])
             complaint = (
                 f"the matrix must be symmetric, and entries [{a}][{b}] and [{b}][{a}] differ"
             )
-            conditions.append(
-                Condition(margin, Domain.POSITIVE, complaint, place, is_identity=True)
-            )
-    return Term((), tuple(elements), tuple(metric)), conditions
+            size = graph.operate("*", matrix[a][a], matrix[b][b])
+            conditions.append(identity(upper, lower, size, complaint, place))
+    return Contribution([Term((), tuple(elements), Entrywise(tuple(entries)))], conditions)

@@ -69,7 +69,7 @@ class Factorisation:
         self._pivots: list[Array] = []
         remainder = dict(matrix)
         for k in range(len(groups)):
-            inverse, pivots = _invert(remainder[k, k])
+            inverse, pivots = invert(remainder[k, k])
             below = [j for j in range(k + 1, len(groups)) if (j, k) in remainder]
             column = {j: product(remainder[j, k], inverse) for j in below}
             for j, i in combinations_with_replacement(below, 2):
@@ -117,7 +117,7 @@ class Factorisation:
         return inverse
 
 
-def _invert(tile: Array) -> tuple[Array, Array]:
+def invert(tile: Array) -> tuple[Array, Array]:
     """Return the inverse of a symmetric tile and its pivots, by the sweep operator."""
     size = len(tile)
     if size == 1:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from solvers.model.diagnosis import diagnose
 from solvers.model.model import Model
 from solvers.model.points import assign
 from solvers.model.space import Bounds
-from solvers.spec.errors import Refusal, pointer_to
+from solvers.spec.errors import pointer_to
 from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 
@@ -41,7 +42,7 @@ def find_reference(model: Model, given: Floats, regularity: Regularity) -> Float
     status, noise = regularity(candidates)
     regular = status == Status.OK
     if not regular.any():
-        raise _refusal(model, given, candidates[:, 0], status)
+        raise diagnose(model, candidates, status)
     good_enough = max(_WELL_CONDITIONED, 100 * noise[regular].min())
     return candidates[:, np.argmax(regular & (noise <= good_enough))]
 
@@ -75,23 +76,3 @@ def _candidates(bounds: Bounds) -> Floats:
 
 def _capped(moves: Floats, bounds: Bounds, farthest: float) -> Floats:
     return np.where(bounds.bounded, np.clip(moves, -farthest, farthest), moves)
-
-
-def _refusal(model: Model, given: Floats, first: Floats, status: np.ndarray) -> Refusal:
-    """Name the fault at the point that came nearest to being regular."""
-    is_given = not np.isnan(given).any()
-    where = "at the reference point" if is_given else "at every point tried"
-    move = "Give another `reference`" if is_given else "Give a `reference` at which it is not"
-    if (status == Status.DEGENERATE_INTEREST).any():
-        detail = f"The interest is undefined or has no gradient {where}. {move}."
-        return Refusal("degenerate_interest", detail, "/interest")
-    broken = model.broken_condition(first, model.formulas.conditions)
-    if broken and (status == Status.INVALID_MODEL).all():
-        detail = f"The model is invalid {where}: {broken.complaint}. {move}, or declare bounds."
-        return Refusal("invalid_model", detail, broken.pointer)
-    detail = (
-        f"The Fisher information is singular or not positive definite {where}: the data cannot "
-        "separate the parameters. Remove a redundant parameter, add an observation that "
-        "measures it, centre the covariates, or give a `reference` at which the model is regular."
-    )
-    return Refusal("singular_information", detail, "/model")

@@ -1,52 +1,23 @@
 """What is the Fisher information at each point?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
+from solvers.model.dense import DenseInformation
 from solvers.model.estimates import Estimates, first_failure
-from solvers.model.information import Information
-from solvers.model.model import Formulas, Inputs
 from solvers.model.points import Points
 from solvers.model.programs import compiled
-from solvers.model.structure import Structure, read_structure
 from solvers.priors.prior import points_per_chunk
+from solvers.priors.reference import find_reference
 from solvers.questions.plan import PointwisePlan
 from solvers.spec.answers import InformationAnswer
+from solvers.spec.fields import Floats
 from solvers.spec.requests import InformationRequest
 from solvers.spec.status import Status
 
-
-@dataclass(frozen=True)
-class _DenseInformation:
-    formulas: Formulas
-
-    @cached_property
-    def _structure(self) -> Structure:
-        space = self.formulas.space
-        return read_structure(space, self.formulas.terms, list(space.shapes))
-
-    @property
-    def working_numbers(self) -> int:
-        return self._structure.working_numbers + self.formulas.space.size**2
-
-    def __call__(self, theta: Array, inputs: Inputs, tolerance: Array) -> Estimates:
-        values, points = self.formulas.values(theta, inputs), theta.shape[-1]
-        information = Information(self.formulas, self._structure, values)
-        matrix, error = information.dense(points), information.entry_noise
-        # A singular matrix is still the right answer to this question.
-        status = first_failure(
-            jnp.where(self.formulas.is_valid(values), Status.OK, Status.INVALID_MODEL),
-            jnp.where(
-                jnp.isfinite(matrix).all(axis=(0, 1)), Status.OK, Status.SINGULAR_INFORMATION
-            ),
-            jnp.where(error > tolerance, Status.TOLERANCE_NOT_MET, Status.OK),
-        )
-        matrix = jnp.where(status == Status.OK, matrix, jnp.nan)
-        return Estimates(matrix, jnp.broadcast_to(error, points), status)
+_FAULTS_OF_A_DENSITY = [Status.DENSITY_UNDEFINED, Status.NO_FINITE_INTEGRAL, Status.MOVING_JUMP]
 
 
 class InformationPlan(PointwisePlan):
@@ -54,16 +25,35 @@ class InformationPlan(PointwisePlan):
         super().__init__(request)
         self.require_answer_fits(self.model.space.size**2)
         self._tolerance = request.tolerance
-        self._kernel = _DenseInformation(self.model.formulas)
+        self._kernel = DenseInformation(self.model.formulas)
 
     def chunks(self) -> list[Points]:
         return list(self.points.pieces(points_per_chunk(self._kernel.working_numbers, passes=1)))
 
     def run(self, chunk: Points) -> Estimates:
-        return compiled(self._kernel)(chunk.theta(), self.model.inputs, self._tolerance)
+        report = compiled(self._kernel)(chunk.theta(), self.model.inputs)
+        # A singular matrix is still the right answer to this question.
+        is_finite = np.isfinite(report.matrix).all(axis=(0, 1))
+        status = first_failure(
+            report.status,
+            np.where(is_finite, Status.OK, Status.SINGULAR_INFORMATION),
+            np.where(report.error > self._tolerance, Status.TOLERANCE_NOT_MET, Status.OK),
+        )
+        return Estimates(np.where(status == Status.OK, report.matrix, np.nan), report.error, status)
+
+    def _require_a_matrix_somewhere(self) -> None:
+        """Refuse a model whose fault is its own, as the other questions do."""
+
+        def regularity(theta: Floats) -> tuple[Any, Any]:
+            report = compiled(self._kernel)(theta, self.model.inputs)
+            return report.status, np.zeros(theta.shape[-1])
+
+        find_reference(self.model, np.full(self.model.space.size, np.nan), regularity)
 
     def combine(self, parts: Sequence[Estimates]) -> InformationAnswer:
         estimates = Estimates.joined(parts)
+        if np.isin(estimates.status, _FAULTS_OF_A_DENSITY).all():
+            self._require_a_matrix_somewhere()
         return InformationAnswer(
             **self.common_fields(estimates.status),
             warnings=[],

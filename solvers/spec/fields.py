@@ -82,11 +82,12 @@ def _to_array(value: Any) -> Floats:
 
 _NUMBER = {"type": "number"}
 _VECTOR = {"type": "array", "items": _NUMBER, "minItems": 1}
+_ARRAYS = [_NUMBER, _VECTOR, {"type": "array", "items": _VECTOR}]
 Numbers = Annotated[
     Floats,
     PlainValidator(_to_array),
     PlainSerializer(lambda array: array.tolist()),
-    WithJsonSchema({"anyOf": [_NUMBER, _VECTOR, {"type": "array", "items": _VECTOR}]}),
+    WithJsonSchema({"anyOf": _ARRAYS}),
 ]
 
 
@@ -98,6 +99,13 @@ Expression = Annotated[
     str,
     Field(strict=True, min_length=1, max_length=limits.EXPRESSION_CHARACTERS),
     BeforeValidator(_number_as_text, json_schema_input_type=str | float),
+]
+_TEXT: TypeAdapter[str] = TypeAdapter(Expression)
+NumbersOrExpression = Annotated[
+    Floats | str,
+    PlainValidator(lambda v: _TEXT.validate_python(v) if isinstance(v, str) else _to_array(v)),
+    PlainSerializer(lambda value: value if isinstance(value, str) else value.tolist()),
+    WithJsonSchema({"anyOf": [*_ARRAYS, {"type": "string"}]}),
 ]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, FailFast, Field, PrivateAttr, model_validator
 
 from solvers.spec import limits
-from solvers.spec.fields import Expression, Name, Number, Numbers, Spec, Whole
+from solvers.spec.fields import Expression, Name, Number, Numbers, NumbersOrExpression, Spec, Whole
 
 
 class ParameterSpec(Spec):
@@ -27,17 +27,46 @@ class ParameterSpec(Spec):
 Parameter = Annotated[ParameterSpec, BeforeValidator(lambda value: {} if value is None else value)]
 
 
+LIMITS = ("lower", "upper", "censor_below", "censor_above")
+
+
+def _limit(description: str) -> Any:
+    return Field(None, description=f"{description} One for all rows, or one for each.")
+
+
 class ObservationSpec(Spec):
     name: Name
-    distribution: Expression = Field(description="A family with its arguments: `poisson(s + b)`.")
+    distribution: Expression | None = Field(
+        None, description="A family with its arguments: `poisson(s + b)`."
+    )
+    log_density: Expression | None = Field(
+        None, description="In place of `distribution`: an expression in `name`, normalised or not."
+    )
+    discrete: bool = Field(
+        False, strict=True, description="Whether a `log_density` is on the whole numbers."
+    )
+    lower: NumbersOrExpression | None = _limit("No outcome below this occurs.")
+    upper: NumbersOrExpression | None = _limit("No outcome above this occurs.")
+    censor_below: NumbersOrExpression | None = _limit("Of a lower outcome, only that is known.")
+    censor_above: NumbersOrExpression | None = _limit("Of a higher outcome, only that is known.")
     count: Whole = Field(1, le=limits.COUNT, description="Independent repeats.")
 
     _written_as_text: bool = PrivateAttr(default=False)
 
+    @model_validator(mode="after")
+    def _has_one_formula(self) -> Self:
+        if (self.distribution is None) == (self.log_density is None):
+            raise ValueError("Give exactly one of `distribution` and `log_density`")
+        if self.distribution is not None and self.discrete:
+            raise ValueError("`discrete` goes with a `log_density`. A family has its own support")
+        return self
+
     @property
-    def distribution_path(self) -> tuple[str, ...]:
-        """Where the distribution stands in the request, relative to this observation."""
-        return () if self._written_as_text else ("distribution",)
+    def formula_path(self) -> tuple[str, ...]:
+        """Where the formula stands in the request, relative to this observation."""
+        if self._written_as_text:
+            return ()
+        return ("log_density" if self.distribution is None else "distribution",)
 
 
 def _read_statement(value: Any) -> Any:

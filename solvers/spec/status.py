@@ -6,6 +6,12 @@ import enum
 class Status(enum.IntEnum):
     OK = 0
     INVALID_MODEL = enum.auto()
+    NOT_A_COVARIANCE = enum.auto()
+    # Where the parts of a density fail in several ways, the last of these is reported.
+    INTEGRATION_FAILED = enum.auto()
+    DENSITY_UNDEFINED = enum.auto()
+    NO_FINITE_INTEGRAL = enum.auto()
+    MOVING_JUMP = enum.auto()
     SINGULAR_INFORMATION = enum.auto()
     DEGENERATE_INTEREST = enum.auto()
     PRIOR_UNDEFINED = enum.auto()
@@ -21,6 +27,29 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
     Status.INVALID_MODEL: (
         "A family's argument is out of range here, or a given matrix is not finite and symmetric.",
         "Declare bounds that keep the model valid, or leave this point out.",
+    ),
+    Status.NOT_A_COVARIANCE: (
+        "A covariance matrix is not positive definite here.",
+        "Declare bounds that keep it so, or write it as L @ transpose(L).",
+    ),
+    Status.INTEGRATION_FAILED: (
+        "The integral for the information does not converge here. It may be infinite, as at a "
+        "cusp, or rounding may swamp the density.",
+        "Leave this point out, rescale the outcome, or use a named family.",
+    ),
+    Status.DENSITY_UNDEFINED: (
+        "A density is undefined on part of its range here, or zero on all of it.",
+        "Give its support as `lower` and `upper`. If the support moves with a parameter, the "
+        "theory does not apply.",
+    ),
+    Status.NO_FINITE_INTEGRAL: (
+        "A density has no finite integral here, or a tail too heavy to follow.",
+        "Check its sign, give its support as `lower` and `upper`, or bound the parameters.",
+    ),
+    Status.MOVING_JUMP: (
+        "A density has a jump, such as the edge of its support, that moves with a parameter. "
+        "There is then no Fisher information, and the theory does not apply.",
+        "Fix the place of the jump, or make the density continuous there.",
     ),
     Status.SINGULAR_INFORMATION: (
         "The Fisher information is singular or infinite here, to working precision.",

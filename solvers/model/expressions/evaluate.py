@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from solvers.model.expressions.graph import Node, Op, fold
+from solvers.model.expressions.graph import Node, Op, fold, walk
+from solvers.spec.fields import Floats
 
 Values = Mapping[str, Array]
 # Shorter products are written out, so that they fuse with their neighbours.
@@ -19,6 +20,13 @@ _UNIT_ROUNDOFF = 2.0**-53
 def evaluate(roots: Sequence[Node], values: Values) -> list[Array]:
     """Evaluate the roots, given the parameters and constants by name."""
     return fold(roots, lambda node, inputs: _value(node, inputs, values))
+
+
+def evaluate_at(node: Node, named: Mapping[str, Floats]) -> Floats:
+    """Evaluate one node at one point. This runs op by op, so keep it off hot paths."""
+    leaves = (leaf.payload for leaf in walk([node]) if leaf.op in (Op.CONSTANT, Op.PARAMETER))
+    values = {name: jax.device_put(np.asarray(named[name])[..., None]) for name in leaves}
+    return np.asarray(evaluate([node], values)[0])[..., 0]
 
 
 def rounding_errors(roots: Sequence[Node], values: Values) -> list[Array]:
@@ -49,7 +57,7 @@ def _value(node: Node, inputs: Sequence[Array], values: Values) -> Array:
     match node.op:
         case Op.NUMBER:
             return jnp.asarray(node.payload[..., None])
-        case Op.CONSTANT | Op.PARAMETER:
+        case Op.CONSTANT | Op.PARAMETER | Op.VARIABLE:
             return values[node.payload]
         case Op.APPLY:
             return jnp.asarray(node.payload.apply(*inputs))

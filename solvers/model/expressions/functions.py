@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy import special
+
+from solvers.model.special import digamma, expm1, inv_logit, lbeta, lgamma, tanh, trigamma_anywhere
 
 
 @dataclass(frozen=True)
@@ -21,22 +22,6 @@ class Function:
 
     def __repr__(self) -> str:
         return self.name
-
-
-def _with_slope(
-    function: Callable[[Array], Array], slope: Callable[[Array], Array]
-) -> Callable[[Array], Array]:
-    """Replace a derivative that JAX forms by subtraction, which loses all digits in the tails."""
-    wrapped = jax.custom_jvp(lambda x: function(x))
-    wrapped.defjvps(lambda tangent, _, x: tangent * slope(x))
-    return wrapped
-
-
-inv_logit: Callable[[Array], Array] = _with_slope(
-    jax.nn.sigmoid, lambda x: inv_logit(x) * inv_logit(-x)
-)
-_tanh = _with_slope(jnp.tanh, lambda x: 4 * inv_logit(2 * x) * inv_logit(-2 * x))
-_expm1 = _with_slope(jnp.expm1, jnp.exp)
 
 
 def _comparison(name: str, test: Callable[[Array, Array], Array]) -> Function:
@@ -74,7 +59,7 @@ FUNCTIONS = _by_name(
     Function("log", 1, jnp.log, increasing=True),
     Function("log10", 1, jnp.log10, increasing=True),
     Function("log1p", 1, jnp.log1p, increasing=True),
-    Function("expm1", 1, _expm1, increasing=True),
+    Function("expm1", 1, expm1, increasing=True),
     Function("sqrt", 1, jnp.sqrt, increasing=True),
     Function("abs", 1, jnp.abs, branch=lambda x: x >= 0),
     Function("fmin", 2, jnp.minimum, branch=jnp.less),
@@ -87,7 +72,7 @@ FUNCTIONS = _by_name(
     Function("atan", 1, jnp.arctan, increasing=True),
     Function("sinh", 1, jnp.sinh, increasing=True),
     Function("cosh", 1, jnp.cosh),
-    Function("tanh", 1, _tanh, increasing=True),
+    Function("tanh", 1, tanh, increasing=True),
     Function("asinh", 1, jnp.arcsinh, increasing=True),
     Function("atanh", 1, jnp.arctanh, increasing=True),
     Function("logit", 1, special.logit, increasing=True),
@@ -96,10 +81,11 @@ FUNCTIONS = _by_name(
     Function("inv_Phi", 1, special.ndtri, increasing=True),
     Function("erf", 1, special.erf, increasing=True),
     Function("erfc", 1, special.erfc),
-    Function("lgamma", 1, special.gammaln),
+    Function("lgamma", 1, lgamma),
+    Function("lbeta", 2, lbeta),
     Function("tgamma", 1, special.gamma),
-    Function("digamma", 1, special.digamma),
-    Function("trigamma", 1, lambda x: special.polygamma(1, x)),
+    Function("digamma", 1, digamma),
+    Function("trigamma", 1, trigamma_anywhere),
     Function("where", 3, _where),
 )
 

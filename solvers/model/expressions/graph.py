@@ -3,7 +3,7 @@
 import enum
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -30,6 +30,7 @@ class Op(enum.Enum):
     NUMBER = enum.auto()  # payload: the array, which is compiled in
     CONSTANT = enum.auto()  # payload: the name of an argument of the compiled program
     PARAMETER = enum.auto()  # payload: the name
+    VARIABLE = enum.auto()  # payload: the name of the outcome in a written density
     APPLY = enum.auto()  # payload: an elementwise Function
     STACK = enum.auto()
     TAKE = enum.auto()  # payload: positions in the flattened input
@@ -46,6 +47,8 @@ class Node:
         self.op, self.shape, self.inputs, self.payload = op, shape, tuple(inputs), payload
         own = frozenset([payload] if op is Op.PARAMETER else [])
         self.parameters: frozenset[str] = own.union(*(node.parameters for node in self.inputs))
+        own = frozenset([payload] if op is Op.VARIABLE else [])
+        self.variables: frozenset[str] = own.union(*(node.variables for node in self.inputs))
         content = payload.tobytes() if isinstance(payload, np.ndarray) else repr(payload).encode()
         parts = [f"{op}{shape}".encode(), content, *(node.digest for node in self.inputs)]
         self.digest: bytes = hashlib.blake2b(b"".join(parts), digest_size=16).digest()
@@ -94,6 +97,16 @@ def fold(roots: Sequence[Node], rule: Callable[[Node, list[T]], T]) -> list[T]:
     for node in walk(roots):
         values[node] = rule(node, [values[child] for child in node.inputs])
     return [values[root] for root in roots]
+
+
+def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
+    def rule(node: Node, inputs: list[Node]) -> Node:
+        if node in replacements:
+            return replacements[node]
+        shape = common_shape(inputs) if node.op is Op.APPLY else node.shape
+        return Node(node.op, shape, inputs, node.payload)
+
+    return fold([root], rule)[0]
 
 
 def number(value: ArrayLike) -> Node:
@@ -170,15 +183,25 @@ def take(source: Node, select: Callable[[NDArray[np.intp]], ArrayLike]) -> Node:
     return Node(Op.TAKE, positions.shape, (source,), positions)
 
 
+def as_column(node: Node) -> Node:
+    """Add a last axis to a vector, so that it broadcasts along the rows of a matrix."""
+    return take(node, lambda positions: positions[..., None]) if node.shape else node
+
+
+def broadcast_to(node: Node, shape: Shape) -> Node:
+    require_small(shape)
+    return node if node.shape == shape else take(node, lambda at: np.broadcast_to(at, shape))
+
+
 def reduce(op: Op, source: Node) -> Node:
     return Node(op, (), (source,))
 
 
-def is_affine(root: Node) -> bool:
-    """Return whether the derivatives are the same at every value of the parameters."""
+def is_affine(root: Node, varies: Callable[[Node], bool] = lambda n: bool(n.parameters)) -> bool:
+    """Return whether the derivatives are the same at every value of what varies."""
 
     def rule(node: Node, inputs: list[bool]) -> bool:
-        varying = [bool(child.parameters) for child in node.inputs]
+        varying = [varies(child) for child in node.inputs]
         if node.op is Op.MATMUL or node.function_name == "*":
             return all(inputs) and not all(varying)
         if node.function_name == "/":

@@ -1,12 +1,13 @@
 """What the names, calls and indices of an expression mean."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.model.expressions import graph
+from solvers.model.expressions import composites, graph
 from solvers.model.expressions.functions import COMPARISONS, FUNCTIONS, NAMED_NUMBERS
 from solvers.model.expressions.graph import ExpressionError, Node, Op
 from solvers.model.expressions.habits import respelling
@@ -23,13 +24,25 @@ class Scope:
         self._constants = constants
         self._operations = 0
         self._sources: dict[Node, tuple[str, int, int]] = {}
-        self._array_functions: dict[str, Callable[[Node], Node]] = {
-            "sum": lambda x: graph.reduce(Op.SUM, x),
-            "prod": lambda x: graph.reduce(Op.PRODUCT, x),
-            "mean": lambda x: graph.operate("/", graph.reduce(Op.SUM, x), graph.number(x.size)),
-            "transpose": lambda x: graph.take(x, np.transpose),
-            "eye": self._identity_matrix,
+        self._with_outcomes: dict[str, Node] = {}
+        # Functions that are built from other operations, with the number of their arguments.
+        self._composites: dict[str, tuple[int, Callable[..., Node]]] = {
+            **composites.TABLE,
+            "eye": (1, self._identity_matrix),
         }
+
+    def hide_outcomes(self) -> None:
+        """Keep the outcomes, and the definitions that use them, for the densities alone."""
+        self._with_outcomes = {name: node for name, node in self.nodes.items() if node.variables}
+        self.nodes = {name: node for name, node in self.nodes.items() if not node.variables}
+
+    @contextmanager
+    def with_outcome(self, name: str) -> Iterator[Node]:
+        public, self.nodes = self.nodes, self.nodes | self._with_outcomes
+        try:
+            yield self.nodes[name]
+        finally:
+            self.nodes = public
 
     def count_operation(self) -> None:
         self._operations += 1
@@ -53,22 +66,25 @@ class Scope:
             return self.nodes[name]
         if name in NAMED_NUMBERS:
             return graph.number(NAMED_NUMBERS[name])
+        if name in self._with_outcomes:
+            raise ExpressionError(f"{quoted(name)} holds an outcome, so only a density can use it")
         remedy = suggestion(name, self.nodes).removesuffix(".")
         raise ExpressionError(
             f"{quoted(name)} is not declared before this. {remedy}", "unknown_name"
         )
 
     def call(self, name: str, arguments: Sequence[Node]) -> Node:
-        if name not in FUNCTIONS and name not in self._array_functions:
-            remedy = respelling(name, [*self._array_functions, *FUNCTIONS]).removesuffix(".")
+        if name not in FUNCTIONS and name not in self._composites:
+            remedy = respelling(name, [*self._composites, *FUNCTIONS]).removesuffix(".")
             raise ExpressionError(f"{quoted(name)} is not a function. {remedy}", "unknown_function")
-        arity = FUNCTIONS[name].arity if name in FUNCTIONS else 1
+        arity = FUNCTIONS[name].arity if name in FUNCTIONS else self._composites[name][0]
         if len(arguments) != arity:
             raise ExpressionError(f"{name} takes {arity} argument(s), and has {len(arguments)}")
-        if name in self._array_functions:
-            return self._array_functions[name](arguments[0])
+        if name in self._composites:
+            return self._composites[name][1](*arguments)
         first = arguments[0]
-        if name == "where" and first.parameters and first.function_name not in COMPARISONS:
+        varies = first.parameters or first.variables
+        if name == "where" and varies and first.function_name not in COMPARISONS:
             raise ExpressionError("Give `where` one comparison, such as x > 0, as its condition")
         return graph.apply(FUNCTIONS[name], *arguments)
 

@@ -32,11 +32,12 @@ class _Facts(NamedTuple):
 
 
 def without_dead_rows(
-    arguments: Sequence[Node], constants: dict[str, Floats], valid_value: float
+    arguments: Sequence[Node], constants: dict[str, Floats], valid_value: float | None = None
 ) -> list[Node]:
     """Rewrite a family's arguments so that such elements, and rows of them, add nothing.
 
-    The masks are added to `constants`, so that moving the zeros compiles nothing.
+    With a `valid_value`, a row that is cut off altogether takes it, since its own may be out of
+    range. The masks are added to `constants`, so that moving the zeros compiles nothing.
     """
 
     def constant(mask: Mask) -> Node:
@@ -57,8 +58,8 @@ def without_dead_rows(
         return _Facts(node, zero, fixed)
 
     results = graph.fold(arguments, rule)
-    dead = reduce(np.logical_and, (facts.fixed for facts in results))
-    if not dead.any():
+    dead = valid_value is not None and reduce(np.logical_and, (facts.fixed for facts in results))
+    if valid_value is None or not np.any(dead):
         return [facts.node for facts in results]
     mask, where = constant(np.asarray(dead)), FUNCTIONS["where"]
     return [

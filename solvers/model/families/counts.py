@@ -1,0 +1,176 @@
+"""Families on the whole numbers."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, random
+from jax.scipy import special, stats
+
+from solvers.model.families.family import Family, Formula, Shape
+from solvers.model.special import inv_logit, lbeta, lgamma, log_normal_cdf, polynomial
+
+_DISPERSION_NODES = 120
+
+
+def _counting(log_mass: Formula, moments: Callable[..., Any], most: Callable[..., Any]) -> Shape:
+    def peaks(*arguments: Array) -> list[tuple[Array, Array]]:
+        mean, variance = moments(*arguments)
+        return [(mean, jnp.sqrt(1 + variance))]
+
+    return Shape(log_mass, peaks, ends=lambda *at: (0.0, most(*at)), discrete=True)
+
+
+def _is_count(x: Array, *_: Array) -> Array:
+    return (x >= 0) & (x == jnp.floor(x))
+
+
+def _is_among_trials(x: Array, trials: Array, *_: Array) -> Array:
+    return _is_count(x) & (x <= trials)
+
+
+def _poisson_log_mass(x: Array, mean: Array) -> Array:
+    return special.xlogy(x, mean) - mean - lgamma(x + 1)
+
+
+def _binomial_log_mass(x: Array, trials: Array, p: Array) -> Array:
+    return _log_multisets(x, trials - x + 1) + special.xlogy(x, p) + special.xlog1py(trials - x, -p)
+
+
+def _bernoulli_log_mass(x: Array, p: Array) -> Array:
+    return special.xlogy(x, p) + special.xlog1py(1 - x, -p)
+
+
+def _binomial_cdf(x: Array, trials: Array, p: Array) -> Array:
+    successes = jnp.floor(x)
+    inside = special.betainc(trials - successes, successes + 1, 1 - p)
+    return jnp.where(x < 0, 0.0, jnp.where(x >= trials, 1.0, inside))
+
+
+def _probit_information(trials: Array, z: Array) -> Array:
+    return trials * jnp.exp(2 * stats.norm.logpdf(z) - log_normal_cdf(z) - log_normal_cdf(-z))
+
+
+_BINOMIAL_LINKS: Mapping[str, Formula] = {
+    "inv_logit": lambda trials, z: trials * inv_logit(z) * inv_logit(-z),
+    "Phi": _probit_information,
+    "exp": lambda trials, z: trials * jnp.exp(z) / -jnp.expm1(z),
+}
+
+
+def _log_multisets(x: Array, kinds: Array) -> Array:
+    """Return the log of (kinds + x - 1) choose x, with its digits when either is large."""
+    return -lbeta(x + 1, kinds) - jnp.log(x + kinds)
+
+
+def _negative_binomial_log_mass(x: Array, mu: Array, phi: Array) -> Array:
+    return _log_multisets(x, phi) - phi * jnp.log1p(mu / phi) - x * jnp.log1p(phi / mu)
+
+
+def _negative_binomial_sample(key: Array, shape: tuple[int, ...], mu: Array, phi: Array) -> Array:
+    mixing, counting = random.split(key)
+    return random.poisson(counting, mu / phi * random.gamma(mixing, phi, shape))
+
+
+def _dispersion_information(mu: Array, phi: Array) -> Array:
+    """Return the sum over j > 1 of B(j, phi) p^j / j, where p = mu / (mu + phi).
+
+    As an integral, of (1 - t)^(phi - 1) g(p t) / t with g(w) = -log(1 - w) - w, it costs the same
+    for any mean, and does not cancel as phi grows. The trapezoid rule in logit(t) is exact to
+    about 1e-12, once g(p) t is taken out to end the slow tail that a small phi gives.
+    """
+    p, rest = mu / (mu + phi), phi / (mu + phi)
+
+    def g(t: Array, untaken: Array) -> Array:
+        w = p * t
+        u = w / (2 - w)
+        series = w * u + 2 * u**3 * polynomial([1 / (2 * k + 3) for k in range(10)], u**2)
+        return jnp.where(w < 0.25, series, -jnp.log(rest + p * untaken) - w)
+
+    fixed = jax.lax.stop_gradient(phi)
+    first, last = -17 - jnp.log1p(fixed), jnp.log(jnp.expm1(jnp.minimum(38 / fixed, 56)))
+    spacing, at_one = (last - first) / _DISPERSION_NODES, g(jnp.ones(1), jnp.zeros(1))
+
+    def add_node(index: Array, total: Array) -> Array:
+        s = first + spacing * (index + 0.5)
+        t = inv_logit(s)
+        weight = jnp.exp(phi * jax.nn.log_sigmoid(-s))
+        return total + weight * (g(t, inv_logit(-s)) - at_one * t**2)
+
+    total = jax.lax.fori_loop(0, _DISPERSION_NODES, add_node, jnp.zeros_like(p))
+    return spacing * total + at_one / phi / (phi + 1)
+
+
+def _beta_binomial_log_mass(x: Array, trials: Array, a: Array, b: Array) -> Array:
+    return _log_multisets(x, a) + _log_multisets(trials - x, b) - _log_multisets(trials, a + b)
+
+
+def _beta_binomial_moments(trials: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    p = a / (a + b)
+    return trials * p, trials * p * (1 - p) * (a + b + trials) / (a + b + 1)
+
+
+def _beta_binomial_sample(
+    key: Array, shape: tuple[int, ...], trials: Array, a: Array, b: Array
+) -> Array:
+    mixing, counting = random.split(key)
+    return random.binomial(counting, trials, random.beta(mixing, a, b, shape))
+
+
+_BETA_BINOMIAL = _counting(_beta_binomial_log_mass, _beta_binomial_moments, lambda n, *_: n)
+
+FAMILIES = {
+    "poisson": Family(
+        log_density=_poisson_log_mass,
+        in_support=_is_count,
+        sample=lambda key, shape, mean: random.poisson(key, mean, shape),
+        shape=_counting(_poisson_log_mass, lambda mean: (mean, mean), lambda _: np.inf),
+        cdf=stats.poisson.cdf,
+        closed_form={(0, 0): lambda mean: 1 / mean},
+        links={"exp": jnp.exp},
+    ),
+    "binomial": Family(
+        log_density=_binomial_log_mass,
+        in_support=_is_among_trials,
+        sample=lambda key, shape, trials, p: random.binomial(key, trials, p, shape),
+        shape=_counting(_binomial_log_mass, lambda n, p: (n * p, n * p * (1 - p)), lambda n, _: n),
+        cdf=_binomial_cdf,
+        closed_form={(1, 1): lambda trials, p: trials / (p * (1 - p))},
+        links=_BINOMIAL_LINKS,
+    ),
+    "bernoulli": Family(
+        log_density=_bernoulli_log_mass,
+        in_support=lambda x, p: (x == 0) | (x == 1),
+        sample=lambda key, shape, p: random.bernoulli(key, p, shape),
+        shape=_counting(_bernoulli_log_mass, lambda p: (p, p * (1 - p)), lambda _: 1.0),
+        cdf=stats.bernoulli.cdf,
+        closed_form={(0, 0): lambda p: 1 / (p * (1 - p))},
+        links={name: partial(link, 1.0) for name, link in _BINOMIAL_LINKS.items()},
+    ),
+    "neg_binomial_2": Family(
+        log_density=_negative_binomial_log_mass,
+        in_support=_is_count,
+        sample=_negative_binomial_sample,
+        shape=_counting(
+            _negative_binomial_log_mass, lambda mu, phi: (mu, mu + mu**2 / phi), lambda *_: np.inf
+        ),
+        cdf=lambda x, mu, phi: jnp.where(
+            x < 0, 0, special.betainc(phi, jnp.floor(x) + 1, phi / (mu + phi))
+        ),
+        closed_form={
+            (0, 0): lambda mu, phi: (1 / mu) / (1 + mu / phi),
+            (1, 1): _dispersion_information,
+        },
+        is_costly=True,
+    ),
+    "beta_binomial": Family(
+        log_density=_beta_binomial_log_mass,
+        in_support=_is_among_trials,
+        sample=_beta_binomial_sample,
+        shape=_BETA_BINOMIAL,
+        cdf=_BETA_BINOMIAL.cdf,
+    ),
+}

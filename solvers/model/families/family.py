@@ -1,0 +1,111 @@
+"""What a family is. Each formula takes the family's arguments last, as arrays that broadcast."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from solvers.model.quadrature.arms import OBSERVED
+from solvers.model.quadrature.density import Density, Peak
+from solvers.model.quadrature.information import information_of
+from solvers.spec.status import Status
+
+Formula = Callable[..., Array]
+Entries = Mapping[tuple[int, int], Formula]
+Pairs = dict[tuple[int, int], Array]
+# (censor_below or None, censor_above or None, ...) -> the entries, and the diagonal's errors
+CensoredForm = Callable[..., tuple[Pairs, dict[int, Array]]]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A family's rule for expectations: a coordinate y in which its density has no pole."""
+
+    log_weight: Formula  # (y, ...): the log density of y, up to a constant
+    peaks: Callable[..., Sequence[tuple[Any, Any]]]  # roughly, each one's centre and width
+    coordinate: Formula = lambda x, *_: x  # (x, ...): increasing, and infinite past the support
+    ends: Callable[..., tuple[Any, Any]] = lambda *_: (-np.inf, np.inf)
+    # (y, ...): the coordinate's derivative by each argument at fixed x, where that is not zero.
+    drift: Callable[..., Mapping[int, Array]] = lambda *_: {}
+    kinks: tuple[float, ...] = ()
+    discrete: bool = False
+
+    def density(
+        self, arguments: Sequence[Array], scored: Sequence[int], **limits: Array
+    ) -> Density:
+        """The limits, in x, are any of `lower`, `upper`, `censor_below` and `censor_above`."""
+        placed = {name: self.coordinate(x, *arguments) for name, x in limits.items()}
+        lower, upper = (end + jnp.zeros_like(arguments[0]) for end in self.ends(*arguments))
+        if "lower" in placed:
+            lower = jnp.where(placed["lower"] > lower, placed["lower"], lower)
+        if "upper" in placed:
+            upper = jnp.where(placed["upper"] < upper, placed["upper"], upper)
+        return Density(
+            lambda y: self.log_weight(y, *arguments),
+            lambda y: [self._score(position, y, arguments) for position in scored],
+            lower,
+            upper,
+            [Peak(*jnp.broadcast_arrays(*peak, lower)[:2]) for peak in self.peaks(*arguments)],
+            self.discrete,
+            placed.get("censor_below"),
+            placed.get("censor_above"),
+            [jnp.full_like(lower, kink) for kink in self.kinks],
+        )
+
+    def cdf(self, x: Array, *arguments: Array) -> Array:
+        """The distribution function by quadrature, for a family that has no other."""
+        full = jnp.broadcast_arrays(x, *arguments)
+        limit, *lanes = (jnp.ravel(array).astype(float) for array in full)
+        integral = information_of(self.density(lanes, [0], censor_above=limit))
+        return jnp.where(integral.status == Status.OK, integral.chances[OBSERVED], np.nan).reshape(
+            full[0].shape
+        )
+
+    def _score(self, position: int, y: Array, arguments: Sequence[Array]) -> Array:
+        """Return the score at fixed x: that at fixed y, plus the flux of the drift."""
+
+        def moved(argument: Array) -> Array:
+            return self.log_weight(y, *arguments[:position], argument, *arguments[position + 1 :])
+
+        score = slope_of(moved, arguments[position])
+        drift, spread = jax.jvp(lambda y: self.drift(y, *arguments), (y,), (jnp.ones_like(y),))
+        if position not in drift:
+            return score
+        descent = slope_of(lambda y: self.log_weight(y, *arguments), y)
+        return score + descent * drift[position] + spread[position]
+
+
+@dataclass(frozen=True)
+class Family:
+    log_density: Formula  # (x, ...)
+    in_support: Formula  # (x, ...)
+    sample: Formula  # (key, shape, ...)
+    shape: Shape | None = None  # of a univariate family
+    cdf: Formula | None = None  # (x, ...)
+    # Shortcuts past the quadrature. Entries are the upper triangle, without its zeros.
+    closed_form: Entries | None = None
+    is_costly: bool = False  # whether the closed form is too long to repeat for each derivative
+    censored_form: CensoredForm | None = None
+    # The information about z where the last argument is link(z), exact where the link saturates.
+    links: Mapping[str, Formula] = field(default_factory=dict)
+
+
+def slope_of(function: Callable[[Array], Array], x: Array) -> Array:
+    """Differentiate an elementwise function."""
+    return jax.jvp(function, (x,), (jnp.ones_like(x),))[1]
+
+
+def log_or_least(x: Array) -> Array:
+    return jnp.log(jnp.where(x > 0, x, 0))
+
+
+def is_finite(x: Array, *_: Array) -> Array:
+    return jnp.isfinite(x)
+
+
+def is_positive(x: Array, *_: Array) -> Array:
+    return x > 0

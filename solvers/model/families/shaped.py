@@ -1,0 +1,235 @@
+"""Continuous families with a shape parameter."""
+
+import math
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, random
+from jax.scipy import special, stats
+
+from solvers.model.families.family import Family, Shape, is_finite, is_positive, log_or_least
+from solvers.model.special import (
+    BERNOULLI_NUMBERS,
+    expm1,
+    lbeta,
+    log_inv_logit,
+    log_normal_cdf,
+    log_rising,
+    polynomial,
+    trigamma,
+    trigamma_drop,
+)
+
+_T_SHIFT = 20
+_VON_MISES_SERIES_FROM, _VON_MISES_TERMS = 25, 22
+
+
+def _width(concentration: Array) -> Array:
+    return jax.lax.rsqrt(1 + concentration)
+
+
+def _log_gamma_weight(excess: Array, shape: Array) -> Array:
+    """The log density of the log of a gamma variable, given its excess over the mode."""
+    return shape * (excess - expm1(excess))
+
+
+def _t_log_weight(y: Array, nu: Array, *_: Array) -> Array:
+    return -(nu + 1) / 2 * jnp.log1p(y**2 / nu)
+
+
+def _t_log_density(x: Array, nu: Array, mu: Array, sigma: Array) -> Array:
+    constant = log_rising(nu / 2, 0.5) - jnp.log(nu * math.pi) / 2 - jnp.log(sigma)
+    return constant + _t_log_weight((x - mu) / sigma, nu)
+
+
+def _t_cdf(x: Array, nu: Array, mu: Array, sigma: Array) -> Array:
+    y = (x - mu) / sigma
+    tail = special.betainc(nu / 2, 0.5, nu / (nu + y**2)) / 2
+    return jnp.where(y < 0, tail, 1 - tail)
+
+
+def _t_information_about_nu(nu: Array, *_: Array) -> Array:
+    """The usual form in trigammas cancels from 1/nu to 1/nu⁴. Those terms are taken out here.
+
+    What remains of them is R(nu), with R(nu) + R(nu + 1) = -(2 nu + 1) / (2 nu³ (nu + 1)³).
+    """
+    inverse = 1 / (nu + _T_SHIFT)
+    series = [(4**k - 1) * b for k, b in enumerate(BERNOULLI_NUMBERS, 1)][1:]
+    remainder = inverse**5 * polynomial(series, inverse**2)
+    for step in reversed(range(_T_SHIFT)):
+        remainder = -(nu + step + 0.5) * (1 / ((nu + step) * (nu + step + 1))) ** 3 - remainder
+    return remainder + (3.5 * nu + 1.5) * (1 / nu) ** 3 / ((nu + 1) * (nu + 3))
+
+
+def _inverse_gaussian_log_density(x: Array, mu: Array, shape: Array) -> Array:
+    return (jnp.log(shape / (2 * math.pi)) - 3 * jnp.log(x) - shape * (x / mu - 1) ** 2 / x) / 2
+
+
+def _inverse_gaussian_cdf(x: Array, mu: Array, shape: Array) -> Array:
+    root = jnp.sqrt(shape / x)
+    reflected = jnp.exp(2 * shape / mu + log_normal_cdf(-root * (x / mu + 1)))
+    return jnp.where(x > 0, special.ndtr(root * (x / mu - 1)) + reflected, 0)
+
+
+@cache
+def _resultant_series() -> list[float]:
+    """Expand A = I₁/I₀ in 1/kappa, from its equation A' = 1 - A/kappa - A²."""
+    series = [1.0]
+    for n in range(1, _VON_MISES_TERMS):
+        series.append(((n - 2) * series[-1] - np.dot(series[1:], series[:0:-1])) / 2)
+    return series
+
+
+def _resultant(kappa: Array) -> Array:
+    series = polynomial(_resultant_series(), 1 / kappa)
+    direct = special.i1e(kappa) / special.i0e(kappa)
+    return jnp.where(kappa < _VON_MISES_SERIES_FROM, direct, series)
+
+
+def _resultant_slope(mu: Array, kappa: Array) -> Array:
+    slopes = [0.0, *(-n * term for n, term in enumerate(_resultant_series()))]
+    direct = 1 - _resultant(kappa) / kappa - _resultant(kappa) ** 2
+    return jnp.where(kappa < _VON_MISES_SERIES_FROM, direct, polynomial(slopes, 1 / kappa))
+
+
+def _von_mises_log_weight(x: Array, mu: Array, kappa: Array) -> Array:
+    return -2 * kappa * jnp.sin((x - mu) / 2) ** 2
+
+
+def _on_circle(angle: Array) -> Array:
+    return jnp.remainder(angle + math.pi, 2 * math.pi) - math.pi
+
+
+def _von_mises_peaks(mu: Array, kappa: Array) -> list[tuple[Array, Array]]:
+    centre = _on_circle(mu)
+    wrapped = centre + jnp.where(centre > 0, -2 * math.pi, 2 * math.pi)
+    return [(centre, _width(kappa)), (wrapped, _width(kappa))]
+
+
+_VON_MISES = Shape(_von_mises_log_weight, _von_mises_peaks, ends=lambda *_: (-math.pi, math.pi))
+
+
+def _von_mises_sample(key: Array, shape: tuple[int, ...], mu: Array, kappa: Array) -> Array:
+    """Best and Fisher's (1979) rejection from a wrapped Cauchy. JAX has no sampler."""
+    tau = 1 + jnp.sqrt(1 + 4 * kappa**2)
+    rho = 2 * kappa / (tau + jnp.sqrt(2 * tau))
+    r = (1 + rho**2) / (2 * rho)
+
+    def propose(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        key, draw = random.split(state[0])
+        turn, chance = random.uniform(draw, (2, *shape))
+        angle = 2 * jnp.arctan((1 - rho) / (1 + rho) * jnp.tan(math.pi * (turn - 0.5)))
+        c = kappa * (r - jnp.cos(angle))
+        is_taken = jnp.isnan(state[1]) & (jnp.log(c / chance) + 1 >= c)
+        return key, jnp.where(is_taken, angle, state[1])
+
+    def is_waiting(state: tuple[Array, Array]) -> Array:
+        return (jnp.isnan(state[1]) & jnp.isfinite(r) & (kappa > 0)).any()
+
+    return _on_circle(
+        mu + jax.lax.while_loop(is_waiting, propose, (key, jnp.full(shape, np.nan)))[1]
+    )
+
+
+FAMILIES = {
+    "gamma": Family(
+        log_density=lambda x, k, rate: stats.gamma.logpdf(x, k, scale=1 / rate),
+        in_support=is_positive,
+        sample=lambda key, shape, k, rate: random.gamma(key, k, shape) / rate,
+        shape=Shape(
+            lambda y, k, rate: _log_gamma_weight(y - jnp.log(k / rate), k),
+            lambda k, rate: [(jnp.log(k / rate), _width(k))],
+            lambda x, *_: log_or_least(x),
+        ),
+        cdf=lambda x, k, rate: stats.gamma.cdf(x, k, scale=1 / rate),
+        closed_form={
+            (0, 0): lambda k, rate: trigamma(k),
+            (0, 1): lambda k, rate: -(1 / rate),
+            (1, 1): lambda k, rate: k * (1 / rate) ** 2,
+        },
+    ),
+    "inv_gamma": Family(
+        log_density=lambda x, k, scale: (
+            stats.gamma.logpdf(1 / x, k, scale=1 / scale) - 2 * jnp.log(x)
+        ),
+        in_support=is_positive,
+        sample=lambda key, shape, k, scale: scale / random.gamma(key, k, shape),
+        shape=Shape(
+            lambda y, k, scale: _log_gamma_weight(jnp.log(scale / k) - y, k),
+            lambda k, scale: [(jnp.log(scale / k), _width(k))],
+            lambda x, *_: log_or_least(x),
+        ),
+        cdf=lambda x, k, scale: jnp.where(x > 0, special.gammaincc(k, scale / x), 0),
+        closed_form={
+            (0, 0): lambda k, scale: trigamma(k),
+            (0, 1): lambda k, scale: -(1 / scale),
+            (1, 1): lambda k, scale: k * (1 / scale) ** 2,
+        },
+    ),
+    "beta": Family(
+        log_density=lambda x, a, b: (
+            special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - lbeta(a, b)
+        ),
+        in_support=lambda x, a, b: (x > 0) & (x < 1),
+        sample=lambda key, shape, a, b: random.beta(key, a, b, shape),
+        shape=Shape(
+            lambda y, a, b: a * log_inv_logit(y) + b * log_inv_logit(-y),
+            lambda a, b: [(jnp.log(a / b), _width(a * b / (a + b)))],
+            lambda x, *_: special.logit(jnp.clip(x, 0, 1)),
+        ),
+        cdf=stats.beta.cdf,
+        closed_form={
+            (0, 0): trigamma_drop,
+            (0, 1): lambda a, b: -trigamma(a + b),
+            (1, 1): lambda a, b: trigamma_drop(b, a),
+        },
+        is_costly=True,
+    ),
+    "student_t": Family(
+        log_density=_t_log_density,
+        in_support=is_finite,
+        sample=lambda key, shape, nu, mu, sigma: mu + sigma * random.t(key, nu, shape),
+        shape=Shape(
+            _t_log_weight,
+            lambda nu, *_: [(0.0, _width(1 / nu))],
+            lambda x, nu, mu, sigma: (x - mu) / sigma,
+            drift=lambda y, nu, mu, sigma: {1: -1 / sigma, 2: -y / sigma},
+        ),
+        cdf=_t_cdf,
+        closed_form={
+            (0, 0): _t_information_about_nu,
+            (0, 2): lambda nu, mu, sigma: -2 / ((nu + 1) * (nu + 3)) * (1 / sigma),
+            (1, 1): lambda nu, mu, sigma: (1 - 2 / (nu + 3)) * (1 / sigma) ** 2,
+            (2, 2): lambda nu, mu, sigma: 2 / (1 + 3 / nu) * (1 / sigma) ** 2,
+        },
+        is_costly=True,
+    ),
+    "inverse_gaussian": Family(
+        log_density=_inverse_gaussian_log_density,
+        in_support=is_positive,
+        sample=lambda key, shape, mu, lam: lam * random.wald(key, mu / lam, shape),
+        shape=Shape(
+            lambda y, mu, lam: -y / 2 - lam * expm1(y - jnp.log(mu)) ** 2 * jnp.exp(-y) / 2,
+            lambda mu, lam: [(jnp.log(mu) - jnp.arcsinh(mu / (2 * lam)), _width(lam / mu))],
+            lambda x, *_: log_or_least(x),
+        ),
+        cdf=_inverse_gaussian_cdf,
+        closed_form={
+            (0, 0): lambda mu, lam: lam * (1 / mu) ** 3,
+            (1, 1): lambda mu, lam: (1 / lam) ** 2 / 2,
+        },
+    ),
+    "von_mises": Family(
+        log_density=lambda x, mu, kappa: (
+            _von_mises_log_weight(x, mu, kappa) - jnp.log(2 * math.pi * special.i0e(kappa))
+        ),
+        in_support=is_finite,
+        sample=_von_mises_sample,
+        shape=_VON_MISES,
+        cdf=_VON_MISES.cdf,
+        closed_form={(0, 0): lambda mu, kappa: kappa * _resultant(kappa), (1, 1): _resultant_slope},
+        is_costly=True,
+    ),
+}

@@ -1,0 +1,215 @@
+"""G, the information about a term's arguments: a small matrix for each row."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.lax import stop_gradient
+
+from solvers.model.expressions.evaluate import Values, evaluate, rounding_errors
+from solvers.model.expressions.graph import Node, Shape
+from solvers.spec.status import Status
+
+ByArgument = dict[int, Array]  # each ends in the axes (rows, points or 1)
+Pairs = dict[tuple[int, int], Array]
+ROUNDING = float(np.finfo(np.float64).eps)
+
+
+class LocalMetric(Protocol):
+    """G at a batch of points."""
+
+    def times(self, vector: ByArgument, values: Values) -> ByArgument:
+        """Multiply by G. The values are those of the batch, perhaps with a derivative attached."""
+
+    @property
+    def rounding(self) -> ByArgument:
+        """The rounding error of G's diagonal, and of what is then computed from it."""
+
+    @property
+    def error(self) -> ByArgument:
+        """The error of G's diagonal, which collinear rows do not magnify."""
+
+    @property
+    def noise(self) -> Array:
+        """Any error that is relative to the whole of G."""
+
+    @property
+    def status(self) -> Array: ...
+
+
+class Metric(Hashable, Protocol):
+    @property
+    def context(self) -> tuple[Node, ...]:
+        """What G depends on besides the term's arguments."""
+
+    @property
+    def working_numbers(self) -> int: ...
+
+    def at(
+        self, shape: Shape, values: Values, varying: Sequence[int], with_slopes: bool
+    ) -> LocalMetric:
+        """Prepare to multiply vectors that have parts for the `varying` arguments."""
+
+
+class Outcome(NamedTuple):
+    entries: Pairs  # the upper triangle, without its zeros
+    errors: ByArgument  # of the diagonal
+    status: Array
+
+
+class Rule(Hashable, Protocol):
+    """A costly way to get G, row by row. Its inputs are the arguments, and then any others."""
+
+    @property
+    def lane_numbers(self) -> int:
+        """How many numbers it holds for each row. Zero if it is elementwise."""
+
+    def __call__(self, inputs: Sequence[Array], varying: Sequence[int]) -> Outcome: ...
+
+
+@dataclass(frozen=True)
+class Entrywise:
+    """Entries that are expressions, each times that of a rule if there is one."""
+
+    entries: tuple[tuple[int, int, Node], ...]  # the upper triangle, without its zeros
+    rule: Rule | None = None
+    inputs: tuple[Node, ...] = ()  # of the rule
+    context: tuple[Node, ...] = ()
+
+    @property
+    def working_numbers(self) -> int:
+        rows = math.prod(np.broadcast_shapes(*(node.shape for node in self.inputs)))
+        return rows * self.rule.lane_numbers if self.rule else 0
+
+    def at(
+        self, shape: Shape, values: Values, varying: Sequence[int], with_slopes: bool
+    ) -> "_LocalEntries":
+        entries = {(a, b): node for a, b, node in self.entries if a in varying and b in varying}
+        rule = self.rule
+        tangent = _Tangent(rule, self.inputs, values, varying, with_slopes) if rule else None
+        return _LocalEntries(entries, tangent, shape, values)
+
+
+class _Tangent:
+    """A rule's entries to first order about the batch, so that it runs once for all directions."""
+
+    # Each pass holds about this many numbers, to stay in cache and wait for few stragglers.
+    _NUMBERS_PER_PASS = 2**15
+
+    def __init__(
+        self,
+        rule: Rule,
+        nodes: Sequence[Node],
+        values: Values,
+        varying: Sequence[int],
+        with_slopes: bool,
+    ) -> None:
+        self._values, self._nodes, self._inputs = values, nodes, evaluate(nodes, values)
+        moving = [a for a in varying if nodes[a].parameters and with_slopes]
+
+        def run(inputs: list[Array]) -> tuple[Outcome, dict[int, Pairs]]:
+            def entries(moves: Array) -> tuple[Pairs, Outcome]:
+                moved = list(inputs)
+                for a, move in zip(moving, moves, strict=True):
+                    moved[a] = inputs[a] + move
+                outcome = rule(moved, varying)
+                return outcome.entries, outcome
+
+            if not moving:
+                return rule(inputs, varying), {}
+            slopes, outcome = jax.vmap(
+                lambda seed: jax.jvp(entries, (jnp.zeros(len(moving)),), (seed,), has_aux=True)[1:],
+                out_axes=(0, None),
+            )(np.eye(len(moving)))
+            return outcome, {a: {p: s[i] for p, s in slopes.items()} for i, a in enumerate(moving)}
+
+        if not rule.lane_numbers:
+            self.outcome, self._slopes = run(self._inputs)
+            return
+        full = jnp.broadcast_arrays(*self._inputs)
+        lanes = full[0].size
+        budget = self._NUMBERS_PER_PASS if jax.default_backend() == "cpu" else 2**26
+        passes = math.ceil(lanes / max(budget // rule.lane_numbers, 16))
+        width = math.ceil(lanes / passes)
+        padded = [jnp.pad(a.ravel(), (0, passes * width - lanes), mode="edge") for a in full]
+        results = jax.lax.map(run, [a.reshape(passes, width) for a in padded])
+        self.outcome, self._slopes = jax.tree.map(
+            lambda a: a.ravel()[:lanes].reshape(full[0].shape), results
+        )
+
+    def entries(self, values: Values) -> Pairs:
+        entries = dict(self.outcome.entries)
+        if values is self._values:
+            return entries
+        moved = evaluate([self._nodes[a] for a in self._slopes], values)
+        for (a, slopes), value in zip(self._slopes.items(), moved, strict=True):
+            entries = {p: entries[p] + slopes[p] * (value - self._inputs[a]) for p in entries}
+        return entries
+
+
+@dataclass
+class _LocalEntries:
+    nodes: dict[tuple[int, int], Node]
+    tangent: _Tangent | None
+    shape: Shape
+    values: Values
+
+    @property
+    def noise(self) -> Array:
+        return jnp.zeros(1)
+
+    def times(self, vector: ByArgument, values: Values) -> ByArgument:
+        pairs = [(a, b) for a, b in self.nodes if a in vector or b in vector]
+        weights = evaluate([self.nodes[pair] for pair in pairs], values)
+        if self.tangent:
+            factors = self.tangent.entries(values)
+            weights = [weight * factors[p] for p, weight in zip(pairs, weights, strict=True)]
+        result: ByArgument = {}
+        for (a, b), weight in zip(pairs, weights, strict=True):
+            for target, source in sorted({(a, b), (b, a)}):
+                if source in vector:
+                    part = as_rows(weight, self.shape) * vector[source]
+                    result[target] = result[target] + part if target in result else part
+        return result
+
+    @cached_property
+    def _diagonal(self) -> dict[int, tuple[Array, Array]]:
+        nodes = {a: node for (a, b), node in self.nodes.items() if a == b}
+        roots, values = list(nodes.values()), stop_gradient(self.values)
+        pairs = zip(evaluate(roots, values), rounding_errors(roots, values), strict=True)
+        return dict(zip(nodes, pairs, strict=True))
+
+    @property
+    def rounding(self) -> ByArgument:
+        factors = stop_gradient(self.tangent.outcome.entries) if self.tangent else {}
+        return {
+            a: as_rows(
+                (error + ROUNDING * abs(value)) * jnp.abs(factors.get((a, a), 1)), self.shape
+            )
+            for a, (value, error) in self._diagonal.items()
+        }
+
+    @property
+    def error(self) -> ByArgument:
+        errors = stop_gradient(self.tangent.outcome.errors) if self.tangent else {}
+        return {
+            a: as_rows(errors[a] * value, self.shape)
+            for a, (value, _) in self._diagonal.items()
+            if a in errors
+        }
+
+    @property
+    def status(self) -> Array:
+        status = self.tangent.outcome.status if self.tangent else jnp.array([Status.OK])
+        return status.reshape(-1, status.shape[-1]).max(axis=0)
+
+
+def as_rows(value: Array, shape: Shape) -> Array:
+    points = value.shape[-1]
+    return jnp.broadcast_to(value, (*shape, points)).reshape(-1, points)

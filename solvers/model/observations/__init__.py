@@ -1,0 +1,1 @@
+"""From each observation statement to its terms of the information."""

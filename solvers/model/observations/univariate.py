@@ -1,0 +1,105 @@
+"""The term of a family whose arguments are numbers, one of each for every row."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from itertools import combinations_with_replacement
+
+from solvers.model.expressions import graph
+from solvers.model.expressions.functions import FUNCTIONS, Function
+from solvers.model.expressions.graph import Node
+from solvers.model.families import FORMULAS
+from solvers.model.families.family import Entries
+from solvers.model.metrics import Entrywise, Rule
+from solvers.model.observations.rules import ClosedForm, Integrated, Tabulated
+from solvers.model.observations.statement import Statement
+from solvers.model.observations.zeros import without_dead_rows
+from solvers.model.terms import Condition, Contribution, Term
+from solvers.spec.families import Domain, FamilyInfo
+
+_ONE = graph.number(1)
+
+
+def contribution(
+    family: FamilyInfo, arguments: Sequence[Node], statement: Statement
+) -> Contribution:
+    return rows_of(family, arguments, statement.count, statement.limit_nodes, statement)
+
+
+def rows_of(
+    family: FamilyInfo,
+    arguments: Sequence[Node],
+    count: Node,
+    limits: Mapping[str, Node],
+    statement: Statement,
+) -> Contribution:
+    name, formulas = family.name, FORMULAS[family.name]
+    arguments, domains = list(arguments), list(family.arguments.values())
+    rule, closed_form, last = _rule(name, limits), formulas.closed_form or {}, len(arguments) - 1
+    if rule is None and domains[last] == Domain.PROBABILITY:
+        arguments[last] = _either_outcome(arguments[last])
+    if rule is None and (link := arguments[last].function_name) in formulas.links:
+        name, closed_form = f"{name} {link}", {(last, last): formulas.links[link]}
+        arguments[last] = arguments[last].inputs[0]
+        is_log_chance = domains[last] == Domain.PROBABILITY and link == "exp"
+        domains[last] = Domain.NEGATIVE if is_log_chance else Domain.REAL
+    shape = graph.common_shape([*arguments, *limits.values()])
+    valid_value = -1.0 if domains[last] == Domain.NEGATIVE else 0.5
+    arguments = without_dead_rows(arguments, statement.constants, valid_value)
+    conditions = [
+        Condition(value, domain, f"{label} in {family.signature} must be {kind}", statement.pointer)
+        for (label, kind), value, domain in zip(
+            family.arguments.items(), arguments, domains, strict=True
+        )
+    ]
+
+    # A log-linear argument is differentiated through its logarithm, whose Jacobian is constant.
+    logged = {a for a, node in enumerate(arguments) if _is_log_linear(node)}
+    is_sparse = rule is None or isinstance(rule, ClosedForm)
+    pairs = closed_form if is_sparse else combinations_with_replacement(range(len(arguments)), 2)
+    entries = []
+    for a, b in pairs:
+        if arguments[a].parameters and arguments[b].parameters:
+            factors = [] if rule else [_entry(name, closed_form, a, b, arguments)]
+            factors += [arguments[index] for index in (a, b) if index in logged]
+            entries.append((a, b, reduce(_times, [*factors, count])))
+    if not entries:
+        return Contribution([], conditions)
+    metric = Entrywise(tuple(entries), rule, (*arguments, *limits.values()) if rule else ())
+    moved = tuple(node.inputs[0] if a in logged else node for a, node in enumerate(arguments))
+    return Contribution([Term(shape, moved, metric, pointer=statement.pointer)], conditions)
+
+
+def _rule(name: str, limits: Mapping[str, Node]) -> Rule | None:
+    formulas = FORMULAS[name]
+    if not limits and formulas.closed_form:
+        return ClosedForm(name) if formulas.is_costly else None
+    is_truncated = "lower" in limits or "upper" in limits
+    kind = Tabulated if limits and formulas.censored_form and not is_truncated else Integrated
+    return kind(name, tuple(limits))
+
+
+def _entry(name: str, closed_form: Entries, a: int, b: int, arguments: Sequence[Node]) -> Node:
+    function = Function(f"{name} information {a} {b}", len(arguments), closed_form[a, b])
+    return graph.apply(function, *arguments)
+
+
+def _times(left: Node, right: Node) -> Node:
+    return graph.operate("*", left, right)
+
+
+def _is_log_linear(node: Node) -> bool:
+    return node.function_name == "exp" and node.size > 1 and graph.is_affine(node.inputs[0])
+
+
+def _either_outcome(p: Node) -> Node:
+    """Return p or 1 - p, which carry the same information, in a form that does not round to 1."""
+    first, last = (p.inputs[0], p.inputs[-1]) if p.inputs else (p, p)
+    if p.function_name == "-" and first == _ONE:
+        return _either_outcome(last)
+    if p.function_name == "negative" and first.function_name == "expm1":
+        return graph.apply(FUNCTIONS["exp"], *first.inputs)
+    if p.function_name == "/" and last.function_name == "+" and _ONE in last.inputs:
+        odds = last.inputs[last.inputs[0] == _ONE]
+        if odds.function_name == "exp" and first in (_ONE, odds):
+            return graph.apply(FUNCTIONS["inv_logit"], *odds.inputs)
+    return p

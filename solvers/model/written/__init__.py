@@ -1,0 +1,1 @@
+"""Densities that users write: from one expression to what the quadrature needs."""

@@ -1,0 +1,61 @@
+"""The term of an observation that has a `log_density`."""
+
+from itertools import combinations_with_replacement
+
+from solvers.model.expressions import graph
+from solvers.model.expressions.parser import parse_expression
+from solvers.model.metrics import Entrywise
+from solvers.model.observations.statement import Statement
+from solvers.model.observations.zeros import without_dead_rows
+from solvers.model.terms import Condition, Contribution, Term
+from solvers.model.written.features import is_location
+from solvers.model.written.rule import OUTCOME, WrittenDensity
+from solvers.model.written.scalars import placeholder, separate
+from solvers.spec import limits
+from solvers.spec.families import Domain
+
+
+def written_density(statement: Statement) -> Contribution:
+    spec, pointer = statement.spec, statement.pointer
+    assert spec.log_density is not None
+    with statement.scope.with_outcome(spec.name) as outcome:
+        density = parse_expression(spec.log_density, statement.scope, pointer)
+    if density.variables != {spec.name}:
+        raise statement.refusal(
+            f"A `log_density` must be an expression in its own outcome, {spec.name}, and no other: "
+            "the statements are independent."
+        )
+    body, inputs, dropped = separate(graph.substitute(density, {outcome: OUTCOME}))
+    arguments = without_dead_rows([node for node in inputs if node.parameters], statement.constants)
+    inputs[: len(arguments)] = arguments
+    complaint = "each part of the `log_density` that is free of the outcome must be finite"
+    conditions = [Condition(node, Domain.REAL, complaint, pointer) for node in inputs + dropped]
+    if not arguments:
+        return Contribution([], conditions)
+    remedy = "Gather those that move together, such as a regression's, in one expression."
+    what = "separate ways in which the parameters enter the density"
+    limits.require_within(len(arguments), limits.DENSITY_ARGUMENTS, what, remedy, pointer)
+
+    ends = statement.limit_nodes
+    rule = WrittenDensity(
+        body,
+        names=tuple(placeholder(name).payload for name in [*range(len(inputs)), *ends]),
+        arguments=len(arguments),
+        starts_at_zero="lower" in ends and not statement.limits["lower"].any(),
+        discrete=spec.discrete,
+    )
+    if spec.discrete and rule.moving_kinks:
+        detail = (
+            "This mass function has a jump or a kink that moves with a parameter, like the edge "
+            "of a support. It then has no derivative, and the theory does not apply."
+        )
+        raise statement.refusal(detail, "irregular_model")
+    shape = graph.common_shape([density, *ends.values()])
+    # A shift changes no information, so rows that differ only by one are integrated once.
+    for index in () if ends or spec.discrete else range(len(inputs)):
+        if is_location(placeholder(index), body, OUTCOME):
+            inputs[index] = graph.number(0)
+    pairs = combinations_with_replacement(range(len(arguments)), 2)
+    entries = tuple((a, b, statement.count) for a, b in pairs)
+    metric = Entrywise(entries, rule, (*inputs, *ends.values()))
+    return Contribution([Term(shape, tuple(arguments), metric, pointer=pointer)], conditions)
