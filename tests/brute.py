@@ -47,7 +47,7 @@ def information(make, theta, lower=-np.inf, upper=np.inf, censor_below=None, cen
     low = lower if censor_below is None else censor_below
     high = upper if censor_above is None else censor_above
     x, chances = _outcomes(here, low, high)
-    tails = [(lower - edge, low - edge)] * (low > lower) + [(high, upper)] * (high < upper)
+    tails = [(lower - edge, low - edge)] * int(low > lower) + [(high, upper)] * int(high < upper)
     tails = [(a, b) for a, b in tails if here.sf(a) > here.sf(b)]
 
     def log_chances(theta):

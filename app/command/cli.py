@@ -61,8 +61,8 @@ def _add_command(question: Question) -> None:
         ] = None,
     ) -> None:
         with _reporting_refusals():
-            form = _format_of(output, as_json, file)
-            document = read_request_file(file)
+            document, sources = read_request_file(file)
+            form = _format_of(output, as_json, sources)
             request = validate(question.request, document)
             with Progress(console=_err, transient=True, disable=not _err.is_terminal) as bar:
                 task = bar.add_task("Solving", total=None)
@@ -89,13 +89,14 @@ for _question in QUESTIONS:
     _add_command(_question)
 
 
-def _format_of(output: Path | None, as_json: bool, request_file: Path) -> Format:
+def _format_of(output: Path | None, as_json: bool, sources: list[Path]) -> Format:
     if output is None:
         return Format.JSON
     if as_json:
         raise Refusal("invalid_option", "Give --json or --output, not both.")
-    if output.resolve() == request_file.resolve():
-        raise Refusal("invalid_option", "--output would overwrite the request. Use another name.")
+    if output.exists() and any(source.exists() and output.samefile(source) for source in sources):
+        detail = "--output would overwrite the request or a file that it names. Use another name."
+        raise Refusal("invalid_option", detail)
     if not output.parent.is_dir():
         raise Refusal("invalid_option", f"There is no folder {output.parent}. Make it first.")
     try:

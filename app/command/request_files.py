@@ -7,11 +7,50 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from app.command.tables import TableError, TableSpec, read_table
 from app.documents import read_json
-from solvers.spec.errors import Refusal
+from solvers.spec.errors import Refusal, pointer_to
+from solvers.spec.model import LIMITS
+from solvers.spec.validation import validate
 
 
-def read_request_file(path: Path) -> Any:
+def read_request_file(path: Path) -> tuple[Any, list[Path]]:
+    """Return the request, with the numbers of the CSV files that it names, and every file read."""
+    document, files = _read_document(path), [path]
+    for holder, key, pointer in _table_references(document):
+        try:
+            spec = validate(TableSpec, holder[key])
+            files.append(path.parent / spec.csv)
+            holder[key] = read_table(files[-1], spec)
+        except Refusal as refusal:
+            raise Refusal(refusal.code, refusal.detail, pointer + (refusal.pointer or "")) from None
+        except (OSError, ValueError) as error:
+            detail = f"Cannot read {files[-1]}: {getattr(error, 'strerror', error)}."
+            raise Refusal("unreadable_file", detail, f"{pointer}/csv") from None
+        except TableError as error:
+            raise Refusal("invalid_csv", f"In {files[-1]}, {error}.", pointer) from None
+    return document, files
+
+
+def _table_references(document: Any) -> list[tuple[dict[str, Any], str, str]]:
+    """Return each object that holds one, with its key there and its pointer."""
+
+    def field(holder: Any, key: str, kind: type) -> Any:
+        value = holder.get(key) if isinstance(holder, dict) else None
+        return value if isinstance(value, kind) else kind()
+
+    model = field(document, "model", dict)
+    constants = field(model, "constants", dict)
+    places = [(constants, name, pointer_to("model", "constants", name)) for name in constants]
+    for position, observation in enumerate(field(model, "observations", list)):
+        places += [
+            (observation, name, pointer_to("model", "observations", position, name))
+            for name in LIMITS
+        ]
+    return [(holder, key, pointer) for holder, key, pointer in places if field(holder, key, dict)]
+
+
+def _read_document(path: Path) -> Any:
     """Read JSON from a .json file or from `-`, the standard input, and YAML from any other."""
     if str(path) == "-":
         return read_json(sys.stdin.buffer.read(), "The standard input")

@@ -4,9 +4,8 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,10 +13,10 @@ from jax.lax import stop_gradient
 
 from solvers.model.expressions.evaluate import Values, evaluate, rounding_errors
 from solvers.model.expressions.graph import Node, Shape
+from solvers.model.tangents import Rule, Tangent
 from solvers.spec.status import Status
 
 ByArgument = dict[int, Array]  # each ends in the axes (rows, points or 1)
-Pairs = dict[tuple[int, int], Array]
 ROUNDING = float(np.finfo(np.float64).eps)
 
 
@@ -57,22 +56,6 @@ class Metric(Hashable, Protocol):
         """Prepare to multiply vectors that have parts for the `varying` arguments."""
 
 
-class Outcome(NamedTuple):
-    entries: Pairs  # the upper triangle, without its zeros
-    errors: ByArgument  # of the diagonal
-    status: Array
-
-
-class Rule(Hashable, Protocol):
-    """A costly way to get G, row by row. Its inputs are the arguments, and then any others."""
-
-    @property
-    def lane_numbers(self) -> int:
-        """How many numbers it holds for each row. Zero if it is elementwise."""
-
-    def __call__(self, inputs: Sequence[Array], varying: Sequence[int]) -> Outcome: ...
-
-
 @dataclass(frozen=True)
 class Entrywise:
     """Entries that are expressions, each times that of a rule if there is one."""
@@ -92,71 +75,14 @@ class Entrywise:
     ) -> "_LocalEntries":
         entries = {(a, b): node for a, b, node in self.entries if a in varying and b in varying}
         rule = self.rule
-        tangent = _Tangent(rule, self.inputs, values, varying, with_slopes) if rule else None
+        tangent = Tangent(rule, self.inputs, values, varying, with_slopes) if rule else None
         return _LocalEntries(entries, tangent, shape, values)
-
-
-class _Tangent:
-    """A rule's entries to first order about the batch, so that it runs once for all directions."""
-
-    # Each pass holds about this many numbers, to stay in cache and wait for few stragglers.
-    _NUMBERS_PER_PASS = 2**15
-
-    def __init__(
-        self,
-        rule: Rule,
-        nodes: Sequence[Node],
-        values: Values,
-        varying: Sequence[int],
-        with_slopes: bool,
-    ) -> None:
-        self._values, self._nodes, self._inputs = values, nodes, evaluate(nodes, values)
-        moving = [a for a in varying if nodes[a].parameters and with_slopes]
-
-        def run(inputs: list[Array]) -> tuple[Outcome, dict[int, Pairs]]:
-            def entries(moves: Array) -> tuple[Pairs, Outcome]:
-                moved = list(inputs)
-                for a, move in zip(moving, moves, strict=True):
-                    moved[a] = inputs[a] + move
-                outcome = rule(moved, varying)
-                return outcome.entries, outcome
-
-            if not moving:
-                return rule(inputs, varying), {}
-            slopes, outcome = jax.vmap(
-                lambda seed: jax.jvp(entries, (jnp.zeros(len(moving)),), (seed,), has_aux=True)[1:],
-                out_axes=(0, None),
-            )(np.eye(len(moving)))
-            return outcome, {a: {p: s[i] for p, s in slopes.items()} for i, a in enumerate(moving)}
-
-        if not rule.lane_numbers:
-            self.outcome, self._slopes = run(self._inputs)
-            return
-        full = jnp.broadcast_arrays(*self._inputs)
-        lanes = full[0].size
-        budget = self._NUMBERS_PER_PASS if jax.default_backend() == "cpu" else 2**26
-        passes = math.ceil(lanes / max(budget // rule.lane_numbers, 16))
-        width = math.ceil(lanes / passes)
-        padded = [jnp.pad(a.ravel(), (0, passes * width - lanes), mode="edge") for a in full]
-        results = jax.lax.map(run, [a.reshape(passes, width) for a in padded])
-        self.outcome, self._slopes = jax.tree.map(
-            lambda a: a.ravel()[:lanes].reshape(full[0].shape), results
-        )
-
-    def entries(self, values: Values) -> Pairs:
-        entries = dict(self.outcome.entries)
-        if values is self._values:
-            return entries
-        moved = evaluate([self._nodes[a] for a in self._slopes], values)
-        for (a, slopes), value in zip(self._slopes.items(), moved, strict=True):
-            entries = {p: entries[p] + slopes[p] * (value - self._inputs[a]) for p in entries}
-        return entries
 
 
 @dataclass
 class _LocalEntries:
     nodes: dict[tuple[int, int], Node]
-    tangent: _Tangent | None
+    tangent: Tangent | None
     shape: Shape
     values: Values
 

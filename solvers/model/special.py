@@ -5,23 +5,28 @@ Each is written to be differentiated any number of times in forward mode, where 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy import special
 
+Curve = Callable[[Array], Array]
+
 BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 # The asymptotic series of the gamma functions are exact to rounding this far from zero.
 _SHIFT = 10
 _STIRLING = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI_NUMBERS, 1)]
+_DIGAMMA_SERIES = [
+    0.0,
+    0.5,
+    *(c for k, b in enumerate(BERNOULLI_NUMBERS, 1) for c in (b / (2 * k), 0.0)),
+]
 _TRIGAMMA_SERIES = [0.0, 1.0, 0.5, *(c for b in BERNOULLI_NUMBERS for c in (b, 0.0))]
 
 
-def with_slope(
-    function: Callable[[Array], Array], slope: Callable[[Array], Array]
-) -> Callable[[Array], Array]:
+def with_slope(function: Curve, slope: Curve) -> Curve:
     wrapped = jax.custom_jvp(lambda x: function(x))
     wrapped.defjvps(lambda tangent, _, x: tangent * slope(x))
     return wrapped
@@ -36,68 +41,149 @@ def polynomial(coefficients: Sequence[float], x: Array) -> Array:
 
 
 # JAX forms these derivatives by subtraction, which loses all digits in the tails.
-inv_logit: Callable[[Array], Array] = with_slope(
-    jax.nn.sigmoid, lambda x: inv_logit(x) * inv_logit(-x)
-)
+inv_logit: Curve = with_slope(jax.nn.sigmoid, lambda x: inv_logit(x) * inv_logit(-x))
 log_inv_logit = with_slope(jax.nn.log_sigmoid, lambda x: inv_logit(-x))
 tanh = with_slope(jnp.tanh, lambda x: 4 * inv_logit(2 * x) * inv_logit(-2 * x))
 expm1 = with_slope(jnp.expm1, jnp.exp)
+
+
+@jax.custom_jvp
+def divide(a: Array, b: Array) -> Array:
+    """JAX's own quotient rule squares b, which overflows far out in a heavy tail."""
+    return a / b
+
+
+divide.defjvps(lambda t, _, a, b: divide(t, b), lambda t, ratio, a, b: -ratio * divide(t, b))
+log = jax.custom_jvp(lambda x: jnp.log(x))
+log.defjvps(lambda t, _, x: divide(t, x))
+log1p = jax.custom_jvp(lambda x: jnp.log1p(x))
+log1p.defjvps(lambda t, _, x: divide(t, 1 + x))
 
 
 def log_normal_cdf(x: Array) -> Array:
     return special.log_ndtr(x, series_order=8)  # the default order is good to only 4e-9
 
 
+def sum_of_fractions(fractions: Iterable[tuple[Array | float, Array]]) -> Array:
+    """Add with one division, since XLA compiles a kernel for each. Denominators are near 1."""
+    (numerator, denominator), *rest = fractions
+    for top, bottom in rest:
+        numerator, denominator = numerator * bottom + top * denominator, denominator * bottom
+    return numerator / denominator
+
+
+def _steps(x: Array, unit: Array) -> list[Array]:
+    """Return x, x + 1, ..., in a unit that keeps their product in range."""
+    return [(x + step) * unit for step in range(_SHIFT)]
+
+
+def _stirling_correction(inverse: Array) -> Array:
+    return polynomial(_STIRLING, inverse**2) * inverse
+
+
+@jax.custom_jvp
+@jax.jit
+def positive_lgamma(x: Array) -> Array:
+    far = x + _SHIFT
+    stirling = (x - 0.5) * jnp.log(far) - far + math.log(2 * math.pi) / 2
+    return stirling + _stirling_correction(1 / far) - jnp.log(math.prod(_steps(x, 1 / far)))
+
+
+@jax.custom_jvp
+@jax.jit
+def positive_digamma(x: Array) -> Array:
+    unit = 1 / (x + _SHIFT)
+    recurrence = sum_of_fractions((1.0, step) for step in _steps(x, unit))
+    return -jnp.log(unit) - polynomial(_DIGAMMA_SERIES, unit) - unit * recurrence
+
+
 @jax.jit
 def trigamma(x: Array) -> Array:
     """For x > 0, by recurrence and the asymptotic series: no `pow`, unlike JAX's polygamma."""
-    total = polynomial(_TRIGAMMA_SERIES, 1 / (x + _SHIFT))
-    for step in reversed(range(_SHIFT)):
-        total = total + (1 / (x + step)) ** 2
-    return total
+    unit = 1 / (x + _SHIFT)
+    recurrence = sum_of_fractions((1.0, step**2) for step in _steps(x, unit))
+    return polynomial(_TRIGAMMA_SERIES, unit) + unit**2 * recurrence
 
 
-def trigamma_anywhere(x: Array) -> Array:
-    positive = trigamma(jnp.where(x > 0, x, 1 - x))
-    return jnp.where(x > 0, positive, (math.pi / jnp.sin(math.pi * x)) ** 2 - positive)
+positive_lgamma.defjvps(lambda t, _, x: t * positive_digamma(x))
+positive_digamma.defjvps(lambda t, _, x: t * trigamma(x))
 
 
-digamma = with_slope(special.digamma, trigamma_anywhere)
-lgamma = with_slope(special.gammaln, digamma)
+def _reflected(positive: Curve, from_mirror: Callable[[Array, Array], Array]) -> Curve:
+    def anywhere(x: Array) -> Array:
+        value = positive(jnp.where(x > 0, x, 1 - x))
+        return jnp.where(x > 0, value, from_mirror(value, math.pi * (x - jnp.round(x))))
+
+    return anywhere
+
+
+trigamma_anywhere = _reflected(trigamma, lambda value, turn: (math.pi / jnp.sin(turn)) ** 2 - value)
+digamma = with_slope(
+    _reflected(positive_digamma, lambda value, turn: value - math.pi / jnp.tan(turn)),
+    trigamma_anywhere,
+)
+lgamma = with_slope(
+    _reflected(
+        positive_lgamma, lambda value, turn: jnp.log(math.pi / jnp.abs(jnp.sin(turn))) - value
+    ),
+    digamma,
+)
+
+
+def _divided_difference(coefficients: Sequence[float], u: Array, v: Array) -> Array:
+    """Return (p(u) - p(v)) / (u - v) for a polynomial p, with no subtraction."""
+    value = quotient = jnp.zeros_like(v)
+    for coefficient in reversed(coefficients):
+        quotient, value = quotient * u + value, value * v + coefficient
+    return quotient
 
 
 @jax.jit
 def trigamma_drop(a: Array, b: Array) -> Array:
     """Return trigamma(a) - trigamma(a + b), with all its digits when b is small."""
     near, far = 1 / (a + _SHIFT), 1 / (a + b + _SHIFT)
-    value = divided_difference = jnp.zeros_like(far)
-    for coefficient in reversed(_TRIGAMMA_SERIES):
-        divided_difference = divided_difference * near + value
-        value = value * far + coefficient
-    total = near * far * divided_difference
-    for step in reversed(range(_SHIFT)):
-        near, far = 1 / (a + step), 1 / (a + b + step)
-        total = total + near * far * (near + far)
-    return b * total
+    steps = zip(_steps(a, near), _steps(a + b, far), strict=True)
+    recurrence = sum_of_fractions((u * far + v * near, (u * v) ** 2) for u, v in steps)
+    return b * near * far * (_divided_difference(_TRIGAMMA_SERIES, near, far) + recurrence)
 
 
+@jax.custom_jvp
 @jax.jit
 def log_rising(a: Array, n: Array) -> Array:
     """Return lgamma(a + n) - lgamma(a), with all its digits when a is large."""
-
-    def correction(x: Array) -> Array:
-        return polynomial(_STIRLING, (1 / x) ** 2) / x
-
-    ratio = math.prod((a + step) / (a + n + step) for step in range(_SHIFT))
-    far = a + _SHIFT
-    stirling = (far - 0.5) * jnp.log1p(n / far) + n * (jnp.log(far + n) - 1)
-    return stirling + (correction(far + n) - correction(far)) + jnp.log(ratio)
+    near, far = 1 / (a + _SHIFT), 1 / (a + n + _SHIFT)
+    stirling = (a - 0.5) * log1p(n * near) - n * (1 - log(a + n + _SHIFT))
+    recurrence = jnp.log(math.prod(_steps(a, near)) / math.prod(_steps(a + n, far)))
+    return stirling + (_stirling_correction(far) - _stirling_correction(near)) + recurrence
 
 
+@jax.custom_jvp
 def lbeta(a: Array, b: Array) -> Array:
     """JAX's betaln is good to only 1e-6."""
     small, large = jnp.where(a < b, a, b), jnp.where(a < b, b, a)
-    return lgamma(small) - log_rising(large, small)
+    return jnp.where(small > 0, positive_lgamma(small) - log_rising(large, small), jnp.nan)
+
+
+@jax.custom_jvp
+@jax.jit
+def _digamma_rise(a: Array, b: Array) -> Array:
+    """Return digamma(a + b) - digamma(a), with all its digits when b is small."""
+    near, far = 1 / (a + _SHIFT), 1 / (a + b + _SHIFT)
+    series = _divided_difference(_DIGAMMA_SERIES, near, far)
+    steps = zip(_steps(a, near), _steps(a + b, far), strict=True)
+    recurrence = sum_of_fractions((1.0, u * v) for u, v in steps)
+    return jnp.log1p(b * near) + b * near * far * (series + recurrence)
+
+
+_digamma_rise.defjvps(
+    lambda t, _, a, b: -t * trigamma_drop(a, b), lambda t, _, a, b: t * trigamma(a + b)
+)
+log_rising.defjvps(
+    lambda t, _, a, n: t * _digamma_rise(a, n), lambda t, _, a, n: t * positive_digamma(a + n)
+)
+lbeta.defjvps(
+    lambda t, _, a, b: -t * _digamma_rise(a, b), lambda t, _, a, b: -t * _digamma_rise(b, a)
+)
 
 
 def exp_remainder(x: Array, order: int) -> Array:

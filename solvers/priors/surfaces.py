@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 
 from solvers.equations.first_order import FirstOrderField
 from solvers.model.expressions import graph
-from solvers.model.expressions.graph import Node
+from solvers.model.expressions.graph import Node, Op
 from solvers.model.expressions.monotone import core_of, solved_for_core
 from solvers.model.expressions.parser import parse_equation
 from solvers.model.model import Inputs, Model
@@ -40,8 +41,20 @@ def read_surface(text: str, model: Model, field: FirstOrderField, inputs: Inputs
         core_of(level).node,
         graph.operate("-", right, left),
     )
+    if not monotone and (label := model.scope.source_of(left)) in model.space.labels:
+        level = graph.operate("-", _coordinate(label, model), right)
     level, numbers = graph.lift_numbers(level, "surface")
     return Surface(text, Characteristics(field, level, monotone), inputs.with_constants(numbers))
+
+
+def _coordinate(label: str, model: Model) -> Node:
+    """Return one parameter as a weighted sum of all, so that such planes share a program."""
+    weights = model.space.split(np.equal(model.space.labels, label).astype(float))
+    terms = (
+        graph.reduce(Op.SUM, graph.operate("*", graph.number(weight), model.scope.nodes[name]))
+        for name, weight in weights.items()
+    )
+    return reduce(partial(graph.operate, "+"), terms)
 
 
 def default_candidates(

@@ -15,9 +15,7 @@ from solvers.questions.plan import PointwisePlan
 from solvers.spec.answers import InformationAnswer
 from solvers.spec.fields import Floats
 from solvers.spec.requests import InformationRequest
-from solvers.spec.status import Status
-
-_FAULTS_OF_A_DENSITY = [Status.DENSITY_UNDEFINED, Status.NO_FINITE_INTEGRAL, Status.MOVING_JUMP]
+from solvers.spec.status import FAULTS_OF_A_DENSITY, Status
 
 
 class InformationPlan(PointwisePlan):
@@ -52,7 +50,7 @@ class InformationPlan(PointwisePlan):
 
     def combine(self, parts: Sequence[Estimates]) -> InformationAnswer:
         estimates = Estimates.joined(parts)
-        if np.isin(estimates.status, _FAULTS_OF_A_DENSITY).all():
+        if np.isin(estimates.status, FAULTS_OF_A_DENSITY).all():
             self._require_a_matrix_somewhere()
         return InformationAnswer(
             **self.common_fields(estimates.status),

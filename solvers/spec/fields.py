@@ -65,6 +65,11 @@ _BY_RANK: list[TypeAdapter[Any]] = [TypeAdapter(Number), TypeAdapter(_Vector), T
 
 
 def _to_array(value: Any) -> Floats:
+    if isinstance(value, dict) and "csv" in value:
+        raise ValueError(
+            "Only the command reads CSV files, for constants and limits. Give the numbers here, "
+            "or send the request with `matchprior ... --url`"
+        )
     if isinstance(value, np.ndarray):
         value = value.tolist()
     rank = 0 if not isinstance(value, list) else 2 if value and isinstance(value[0], list) else 1

@@ -23,6 +23,13 @@ class Status(enum.IntEnum):
     TOLERANCE_NOT_MET = enum.auto()
 
 
+FAULTS_OF_A_DENSITY = [
+    Status.INTEGRATION_FAILED,
+    Status.DENSITY_UNDEFINED,
+    Status.NO_FINITE_INTEGRAL,
+    Status.MOVING_JUMP,
+]
+
 EXPLANATIONS: dict[Status, tuple[str, str]] = {
     Status.INVALID_MODEL: (
         "A family's argument is out of range here, or a given matrix is not finite and symmetric.",

@@ -8,7 +8,7 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from solvers.model.model import Inputs
-from solvers.spec.status import Status
+from solvers.spec.status import FAULTS_OF_A_DENSITY, Status
 from solvers.transport.lanes import RUNNING, Lanes, Trial, View
 
 MOST_STEPS = 1000
@@ -22,6 +22,7 @@ _ERROR_PER_BEND = 4e-7
 _PATIENCE = 16
 _VANISHING_SHARE = 1e-8
 _IDLE_PER_REJECTION = 0.25
+_IDLE_PER_FAILED_INTEGRAL = 3  # creeping up to the edge of those would be slow, and gain nothing
 # A step that meets both the surface and an obstacle is halved, to see which came first.
 _SCOUT_DOUBTS, _DOUBTS = 8, 60
 _HALVING_RATIO = 2**8
@@ -95,6 +96,8 @@ def judge(
     stalling |= step < _ROUNDING * lanes.travelled  # it reaches infinity in finite time
     receding = lanes.scout & ~(there.distance * direction > 0)
     score = jnp.where(accepted, jnp.where(stalling | receding, 1.0, -1.0), _IDLE_PER_REJECTION)
+    is_beyond_quadrature = jnp.isin(there.status, jnp.array(FAULTS_OF_A_DENSITY))
+    score = jnp.where(is_beyond_quadrature, _IDLE_PER_FAILED_INTEGRAL, score)
     idle = jnp.maximum(lanes.idle + score, 0)
 
     ended = (accurate & blocked & ~in_doubt) | out_of_doubts | (idle > _PATIENCE)
@@ -103,6 +106,7 @@ def judge(
     noise = jnp.maximum(there.noise, jnp.where(trial.landing, here.blur + there.blur, 0))
     status = jnp.where(lanes.attempts >= MOST_STEPS, Status.TOLERANCE_NOT_MET, RUNNING)
     cause = jnp.where(kinked & ~trial.outside, Status.NOT_SMOOTH, Status.MISSES_SURFACE)
+    cause = jnp.where(is_beyond_quadrature & ~trial.outside, there.status, cause)
     status = jnp.where(accepted & trial.landing, Status.OK, jnp.where(ended, cause, status))
 
     def if_accepted(new: Array, old: Array) -> Array:

@@ -105,8 +105,10 @@ class Stepper:
         length = jnp.where(landing | (ahead > 0), jnp.minimum(lanes.step, longest), lanes.step)
         control = (landing, jnp.where(landing, -here.level, lanes.direction * length))
 
+        # A lane may have ended where the field is slow to compute, and NaN is quick.
+        origin = jnp.where(lanes.status == RUNNING, lanes.theta, jnp.nan)
         # Carried along, the level shows its slope at every stage.
-        state = (lanes.theta, lanes.gain, here.level)[: 2 + self.has_scouts]
+        state = (origin, lanes.gain, here.level)[: 2 + self.has_scouts]
         method = _Dopri8(scan_kind="lax")
         (theta, gain, *_), errors, dense, *_ = method.step(
             term, 0.0, 1.0, state, control, None, False

@@ -106,7 +106,7 @@ def test_a_terminal_shows_progress(request_file):
 )
 def test_files_read_the_same_however_they_were_saved(tmp_path, name, text, encoding):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    assert read_request_file(tmp_path / name) == {"σ": 1e-6, "no": [10]}
+    assert read_request_file(tmp_path / name)[0] == {"σ": 1e-6, "no": [10]}
 
 
 @pytest.mark.parametrize(
@@ -125,3 +125,24 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, name, text, encod
 def test_an_ambiguous_or_broken_file_is_refused_with_the_cause(tmp_path, name, content, mentions):
     (tmp_path / name).write_bytes(content)
     assert mentions in refusal(read_request_file, tmp_path / name).detail
+
+
+def test_a_request_names_its_csv_files_and_they_are_never_overwritten(tmp_path, where):
+    table, path = tmp_path / "fans.csv", tmp_path / "request.yaml"
+    table.write_text("load,hours\n1,2\n3,0.5\n")
+    path.write_text(
+        """
+        model:
+          parameters: {rate: {lower: 0}}
+          constants: {load: {csv: fans.csv, column: load}}
+          observations:
+            - name: t
+              distribution: exponential(rate * load)
+              censor_above: {csv: fans.csv, column: hours}
+        points: {rate: 1}
+        """
+    )
+    answer = json.loads(run("information", path, "--json", *where).stdout)
+    assert_close(answer["information"], [[[2 - np.exp(-2) - np.exp(-1.5)]]], 1e-12)
+    assert "overwrite" in run("information", path, "-o", table, *where).stderr
+    assert table.read_text().startswith("load,hours")

@@ -18,8 +18,11 @@ def test_trigamma_and_its_derivative_are_exact_to_rounding():
     np.testing.assert_allclose(slope(trigamma)(x), special.polygamma(2, x), rtol=1e-14)
 
 
-def test_the_second_derivative_of_lgamma_holds_for_negative_arguments():
-    x = np.array([-3.3, -0.5, 0.2, 40.0])
+def test_lgamma_and_its_derivatives_hold_on_both_sides_of_zero():
+    x = np.array([-3.3, -0.5, 1e-9, 0.2, 1, 2, 40, 1e40])
+    np.testing.assert_allclose(lgamma(x), special.gammaln(x), 1e-14, 1e-14)
+    np.testing.assert_allclose(slope(lgamma)(x), special.digamma(x), 1e-14, 1e-14)
+    assert (lgamma(np.array([-2.0, 0.0])) == np.inf).all()
     np.testing.assert_allclose(slope(slope(lgamma))(x), special.polygamma(1, x), rtol=1e-13)
 
 

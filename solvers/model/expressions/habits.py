@@ -29,6 +29,19 @@ _NAMES = {
     "bernoulli_logit": "bernoulli(inv_logit(z))",
     "binomial_logit": "binomial(N, inv_logit(z))",
     "poisson_log": "poisson(exp(z))",
+    "neg_binomial_2_log": "neg_binomial_2(exp(z), phi)",
+    "categorical_logit": "categorical(softmax(z))",
+    **dict.fromkeys(["neg_binomial", "negative_binomial", "dnbinom"], "neg_binomial_2(mu, phi)"),
+    **dict.fromkeys(["laplace", "dlaplace"], "double_exponential(mu, sigma)"),
+    **dict.fromkeys(["mvnormal", "dmvnorm", "multivariate_normal"], "multi_normal(mu, Sigma)"),
+    "multi_normal_cholesky": "multi_normal(mu, L @ transpose(L))",
+    "dweibull": "weibull(shape, scale)",
+    "dt": "student_t(nu, mu, sigma)",
+    "chi_square": "gamma(nu / 2, 1 / 2)",
+    "geometric": "neg_binomial_2(mu, 1)",
+    "genextreme": "gev(mu, sigma, xi), where xi is minus SciPy's c",
+    "genpareto": "gpd(sigma, xi)",
+    "diag": "diag_matrix(v)",
 }
 CHARACTERS = {
     ";": "Remove it",
@@ -38,6 +51,8 @@ CHARACTERS = {
 
 
 def respelling(name: str, choices: Iterable[str]) -> str:
+    if name.endswith(("_lpdf", "_lpmf")):
+        return "Write the formula, such as -((x - mu) / sigma)^2 / 2 - log(sigma)."
     if name in _NAMES:
         return f"Write {_NAMES[name]}."
     return suggestion(name, choices, _SAME_BUT_FOR_A_SLIP)

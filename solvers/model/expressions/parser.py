@@ -9,6 +9,7 @@ from solvers.model.expressions import graph
 from solvers.model.expressions.functions import COMPARISONS
 from solvers.model.expressions.graph import ExpressionError, Node
 from solvers.model.expressions.habits import CHARACTERS
+from solvers.model.expressions.removable import without_removable_zero
 from solvers.model.expressions.scope import Index, Scope
 from solvers.spec import limits
 from solvers.spec.errors import Refusal, quoted
@@ -117,7 +118,7 @@ class _Parser:
             compared = binding == _COMPARISON
             self._scope.count_operation()
             right = self.expression(_SIGN if binding == _POWER else binding + 1)
-            node = self._noted(graph.operate(symbol, node, right), start)
+            node = self._noted(without_removable_zero(graph.operate(symbol, node, right)), start)
         self._depth -= 1
         return node
 

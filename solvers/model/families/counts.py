@@ -11,7 +11,7 @@ from jax import Array, random
 from jax.scipy import special, stats
 
 from solvers.model.families.family import Family, Formula, Shape
-from solvers.model.special import inv_logit, lbeta, lgamma, log_normal_cdf, polynomial
+from solvers.model.special import inv_logit, lbeta, log_normal_cdf, polynomial, positive_lgamma
 
 _DISPERSION_NODES = 120
 
@@ -33,7 +33,7 @@ def _is_among_trials(x: Array, trials: Array, *_: Array) -> Array:
 
 
 def _poisson_log_mass(x: Array, mean: Array) -> Array:
-    return special.xlogy(x, mean) - mean - lgamma(x + 1)
+    return special.xlogy(x, mean) - mean - positive_lgamma(x + 1)
 
 
 def _binomial_log_mass(x: Array, trials: Array, p: Array) -> Array:
@@ -104,8 +104,8 @@ def _dispersion_information(mu: Array, phi: Array) -> Array:
     return spacing * total + at_one / phi / (phi + 1)
 
 
-def _beta_binomial_log_mass(x: Array, trials: Array, a: Array, b: Array) -> Array:
-    return _log_multisets(x, a) + _log_multisets(trials - x, b) - _log_multisets(trials, a + b)
+def _beta_binomial_log_weight(x: Array, trials: Array, a: Array, b: Array) -> Array:
+    return _log_multisets(x, a) + _log_multisets(trials - x, b)
 
 
 def _beta_binomial_moments(trials: Array, a: Array, b: Array) -> tuple[Array, Array]:
@@ -120,7 +120,7 @@ def _beta_binomial_sample(
     return random.binomial(counting, trials, random.beta(mixing, a, b, shape))
 
 
-_BETA_BINOMIAL = _counting(_beta_binomial_log_mass, _beta_binomial_moments, lambda n, *_: n)
+_BETA_BINOMIAL = _counting(_beta_binomial_log_weight, _beta_binomial_moments, lambda n, *_: n)
 
 FAMILIES = {
     "poisson": Family(
@@ -167,7 +167,9 @@ FAMILIES = {
         is_costly=True,
     ),
     "beta_binomial": Family(
-        log_density=_beta_binomial_log_mass,
+        log_density=lambda x, n, a, b: (
+            _beta_binomial_log_weight(x, n, a, b) - _log_multisets(n, a + b)
+        ),
         in_support=_is_among_trials,
         sample=_beta_binomial_sample,
         shape=_BETA_BINOMIAL,

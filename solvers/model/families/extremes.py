@@ -12,7 +12,13 @@ from jax import Array, random
 
 from solvers.model.families.family import Family, Shape
 from solvers.model.families.standard import GUMBEL
-from solvers.model.special import digamma, exp_remainder, expm1, lgamma, log1p_ratio, polynomial
+from solvers.model.special import (
+    exp_remainder,
+    expm1,
+    log1p_ratio,
+    positive_digamma,
+    positive_lgamma,
+)
 
 _PAIRS = [(0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2)]
 _SERIES_WITHIN, _SERIES_TERMS = 0.4, 48
@@ -49,21 +55,20 @@ def _gev_entries(xi: Any, gamma: Any, psi: Any) -> list[Any]:
 
 
 @cache
-def _gev_series() -> list[list[float]]:
+def _gev_series() -> np.ndarray:
     """Return their Taylor series at 0, where the formulas cancel, by Cauchy's integral."""
     contour = _CONTOUR_RADIUS * np.exp(2j * np.pi * np.arange(_CONTOUR_POINTS) / _CONTOUR_POINTS)
     values = _gev_entries(contour, scipy.special.gamma, scipy.special.digamma)
     series = np.fft.fft(values, norm="forward").real[:, :_SERIES_TERMS]
-    return (series / _CONTOUR_RADIUS ** np.arange(_SERIES_TERMS)).tolist()
+    return (series / _CONTOUR_RADIUS ** np.arange(_SERIES_TERMS)).T[::-1]
 
 
 @jax.jit
-def _standard_gev_information(xi: Array) -> list[Array]:
-    direct = _gev_entries(xi, lambda x: jnp.exp(lgamma(x)), digamma)
-    return [
-        jnp.where(jnp.abs(xi) < _SERIES_WITHIN, polynomial(series, xi), far) / (1 + 2 * xi)
-        for series, far in zip(_gev_series(), direct, strict=True)
-    ]
+def _standard_gev_information(xi: Array) -> Array:
+    direct = _gev_entries(xi, lambda x: jnp.exp(positive_lgamma(x)), positive_digamma)
+    # A loop over the terms compiles in a fraction of the time that they take written out.
+    series = jnp.polyval(_gev_series().reshape(_SERIES_TERMS, -1, *[1] * xi.ndim), xi, unroll=4)
+    return jnp.where(jnp.abs(xi) < _SERIES_WITHIN, series, jnp.stack(direct)) / (1 + 2 * xi)
 
 
 def _gev_information(pair: tuple[int, int], mu: Array, sigma: Array, xi: Array) -> Array:

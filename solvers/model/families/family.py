@@ -12,11 +12,11 @@ from jax import Array
 from solvers.model.quadrature.arms import OBSERVED
 from solvers.model.quadrature.density import Density, Peak
 from solvers.model.quadrature.information import information_of
+from solvers.model.tangents import Pairs
 from solvers.spec.status import Status
 
 Formula = Callable[..., Array]
 Entries = Mapping[tuple[int, int], Formula]
-Pairs = dict[tuple[int, int], Array]
 # (censor_below or None, censor_above or None, ...) -> the entries, and the diagonal's errors
 CensoredForm = Callable[..., tuple[Pairs, dict[int, Array]]]
 

@@ -10,7 +10,6 @@ from jax.scipy import special, stats
 from solvers.model.families.family import (
     Family,
     Formula,
-    Pairs,
     Shape,
     is_finite,
     is_positive,
@@ -25,6 +24,7 @@ from solvers.model.families.standard import (
     NORMAL,
     Standard,
 )
+from solvers.model.tangents import Pairs
 
 _LOCATION, _SCALE = 0, 1
 _TABLE_ERROR = 1e-13

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
@@ -14,15 +15,17 @@ from solvers.model.special import (
     BERNOULLI_NUMBERS,
     expm1,
     lbeta,
+    log1p,
     log_inv_logit,
     log_normal_cdf,
     log_rising,
     polynomial,
+    sum_of_fractions,
     trigamma,
     trigamma_drop,
 )
 
-_T_SHIFT = 20
+_T_SHIFT = 16
 _VON_MISES_SERIES_FROM, _VON_MISES_TERMS = 25, 22
 
 
@@ -36,7 +39,7 @@ def _log_gamma_weight(excess: Array, shape: Array) -> Array:
 
 
 def _t_log_weight(y: Array, nu: Array, *_: Array) -> Array:
-    return -(nu + 1) / 2 * jnp.log1p(y**2 / nu)
+    return -(nu + 1) / 2 * log1p(y**2 / nu)
 
 
 def _t_log_density(x: Array, nu: Array, mu: Array, sigma: Array) -> Array:
@@ -57,9 +60,11 @@ def _t_information_about_nu(nu: Array, *_: Array) -> Array:
     """
     inverse = 1 / (nu + _T_SHIFT)
     series = [(4**k - 1) * b for k, b in enumerate(BERNOULLI_NUMBERS, 1)][1:]
-    remainder = inverse**5 * polynomial(series, inverse**2)
-    for step in reversed(range(_T_SHIFT)):
-        remainder = -(nu + step + 0.5) * (1 / ((nu + step) * (nu + step + 1))) ** 3 - remainder
+    steps = [(nu + step) * inverse for step in range(_T_SHIFT + 1)]
+    recurrence = sum_of_fractions(
+        ((a + b) * (-1) ** step, (a * b) ** 3) for step, (a, b) in enumerate(pairwise(steps))
+    )
+    remainder = inverse**5 * (polynomial(series, inverse**2) - recurrence / 2)
     return remainder + (3.5 * nu + 1.5) * (1 / nu) ** 3 / ((nu + 1) * (nu + 3))
 
 

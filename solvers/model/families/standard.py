@@ -13,9 +13,7 @@ from jax.scipy import stats
 from scipy import special
 
 from solvers.model.families.family import slope_of
-from solvers.model.special import expm1, log_inv_logit, log_normal_cdf
-
-Curve = Callable[[Array], Array]
+from solvers.model.special import Curve, expm1, log_inv_logit, log_normal_cdf
 
 # The table's points are evenly spaced in asinh(z), out to where exp(-|z|) underflows.
 _SPACING, _FARTHEST = 1 / 512, 750.0

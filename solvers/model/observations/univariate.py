@@ -9,10 +9,11 @@ from solvers.model.expressions.functions import FUNCTIONS, Function
 from solvers.model.expressions.graph import Node
 from solvers.model.families import FORMULAS
 from solvers.model.families.family import Entries
-from solvers.model.metrics import Entrywise, Rule
+from solvers.model.metrics import Entrywise
 from solvers.model.observations.rules import ClosedForm, Integrated, Tabulated
 from solvers.model.observations.statement import Statement
 from solvers.model.observations.zeros import without_dead_rows
+from solvers.model.tangents import Rule
 from solvers.model.terms import Condition, Contribution, Term
 from solvers.spec.families import Domain, FamilyInfo
 

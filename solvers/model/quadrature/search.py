@@ -11,8 +11,7 @@ import numpy as np
 from jax import Array
 
 from solvers.model.quadrature.density import Peak
-
-Curve = Callable[[Array], Array]
+from solvers.model.special import Curve
 
 _GRID = np.linspace(0, 1, 17)[:, None, None]
 _MOST_ZOOMS = 19  # each is eightfold, so this reaches the spacing of floating point

@@ -16,7 +16,7 @@ from jax.lax import stop_gradient
 from solvers.model.expressions import graph
 from solvers.model.expressions.functions import FUNCTIONS, Function
 from solvers.model.expressions.graph import Node, Op, operate
-from solvers.model.special import log_inv_logit, log_normal_cdf, log_rising
+from solvers.model.special import divide, log, log1p, log_inv_logit, log_normal_cdf, log_rising
 from solvers.model.written.features import is_linear
 from solvers.model.written.scalars import placeholder, signed_sum, signed_terms
 
@@ -50,10 +50,16 @@ def _lgamma_difference(x: Array, a: Array, b: Array, plain: Array) -> Array:
     return jnp.where(start > 0, jnp.where(a < b, -1, 1) * log_rising(start, end), plain)
 
 
+def _snapped(value: Array, size: Array) -> Array:
+    """Make exact a zero that rounding has missed, such as 1 - 7 / 7 where XLA multiplies."""
+    return jnp.where(jnp.abs(value) < 1e-15 * jnp.abs(size), 0, value)
+
+
+_SNAPPED = Function("snapped", 2, _snapped)
 _LARGER = Function("larger exponent", 4, _larger_exponent)
 _RESCALED = Function("rescaled", 3, _rescaled)
 _LGAMMA_DIFFERENCE = Function("lgamma difference", 4, _lgamma_difference)
-_LOG1P_OR = Function("log1p or", 2, lambda x, far: jnp.where(jnp.abs(x) < 0.5, jnp.log1p(x), far))
+_LOG1P_OR = Function("log1p or", 2, lambda x, far: jnp.where(jnp.abs(x) < 0.5, log1p(x), far))
 _LOGARITHMS = {
     "exp": Function("identity", 1, lambda x: x),
     "Phi": Function("log Phi", 1, log_normal_cdf),
@@ -63,8 +69,15 @@ _LOGARITHMS = {
 }
 
 
+_FAR_REACHING = {
+    "log": Function("far log", 1, log),
+    "log1p": Function("far log1p", 1, log1p),
+    "/": Function("far division", 2, divide),
+}
+
+
 def _call(name: str, *inputs: Node) -> Node:
-    return graph.apply(FUNCTIONS[name], *inputs)
+    return graph.apply(_FAR_REACHING.get(name) or FUNCTIONS[name], *inputs)
 
 
 def _plus(a: Node, b: Node, symbol: str = "+") -> Node:
@@ -99,7 +112,7 @@ def _sum(a: _Scaled, b: _Scaled, symbol: str = "+") -> _Scaled:
     return _Scaled(operate(symbol, *parts), common)
 
 
-def stabilised(body: Node, outcome: Node, ends: Ends) -> Node:
+def stabilised(body: Node, outcome: Node, ends: Ends, arguments: frozenset[Node]) -> Node:
     @cache
     def plain(node: Node) -> Node:
         name = node.function_name
@@ -110,15 +123,17 @@ def stabilised(body: Node, outcome: Node, ends: Ends) -> Node:
         if name == "log":
             summands = node.inputs[0].inputs if node.inputs[0].function_name == "+" else ()
             if _ONE in summands:
-                return log1p(summands[summands[0] == _ONE])
+                return log_one_plus(summands[summands[0] == _ONE])
             return _log(scaled(node.inputs[0]))
         if name == "log1p":
-            return log1p(node.inputs[0])
+            return log_one_plus(node.inputs[0])
         if name == "^" and scaled(node.inputs[0]).exponent != _ZERO:
             return _plain(scaled(node))
+        if name == "/" and node.inputs[1].variables:
+            return _call(name, *map(plain, node.inputs))
         return graph.apply(node.payload, *map(plain, node.inputs))
 
-    def log1p(node: Node) -> Node:
+    def log_one_plus(node: Node) -> Node:
         is_negated = node.function_name == "negative"
         whole = scaled(operate("-", _ONE, *node.inputs) if is_negated else operate("+", _ONE, node))
         if whole.exponent == _ZERO and scaled(node).exponent == _ZERO:
@@ -182,9 +197,12 @@ def stabilised(body: Node, outcome: Node, ends: Ends) -> Node:
         """Interpolate between the ends, so that a zero at one of them is exact."""
         if linear == outcome and ends.lower == _ZERO:
             return _Scaled(_ONE, LOG_ABOVE_LOWER)
+        slope = _slope(linear)
 
         def at(x: Node) -> Node:
-            return graph.substitute(linear, {outcome: x})
+            value = graph.substitute(linear, {outcome: x})
+            is_fixed = arguments.isdisjoint(graph.walk([linear]))
+            return graph.apply(_SNAPPED, value, _times(slope, x)) if is_fixed else value
 
         if ends.lower is not None and ends.upper is not None:
             length = operate("-", ends.upper, ends.lower)
@@ -192,7 +210,6 @@ def stabilised(body: Node, outcome: Node, ends: Ends) -> Node:
                 _Scaled(operate("/", at(ends.lower), length), LOG_BELOW_UPPER),
                 _Scaled(operate("/", at(ends.upper), length), LOG_ABOVE_LOWER),
             )
-        slope = _slope(linear)
         if ends.lower is not None:
             return _sum(_Scaled(at(ends.lower)), _Scaled(slope, LOG_ABOVE_LOWER))
         assert ends.upper is not None

@@ -12,13 +12,13 @@ from jax.lax import stop_gradient
 from solvers.model.expressions.evaluate import evaluate, rounding_errors
 from solvers.model.expressions.graph import Node, Op, number, walk
 from solvers.model.families.family import log_or_least, slope_of
-from solvers.model.metrics import Outcome
 from solvers.model.model import branch_code
 from solvers.model.observations.rules import by_quadrature, lane_numbers
 from solvers.model.quadrature.arms import FARTHEST
 from solvers.model.quadrature.density import Density, Peak
 from solvers.model.quadrature.search import find_peaks, find_roots
 from solvers.model.special import log_inv_logit
+from solvers.model.tangents import Outcome
 from solvers.model.written import features
 from solvers.model.written.logarithms import LOG_ABOVE_LOWER, LOG_BELOW_UPPER, Ends, stabilised
 from solvers.model.written.scalars import placeholder
@@ -35,14 +35,14 @@ _BESIDE_A_KINK, _JUMP = 1e-10, 1e-5
 class WrittenDensity:
     body: Node
     names: tuple[str, ...]  # of the inputs' placeholders, the limits among them
-    arguments: int  # how many of the inputs come from the parameters
+    arguments: frozenset[Node]  # the placeholders that come from the parameters
     starts_at_zero: bool
     discrete: bool
 
     @property
     def lane_numbers(self) -> int:
         cuts = len(self._kink_equations) + sum("censor" in name for name in self.names)
-        return lane_numbers(max(len(self._components), 2) + cuts, self.arguments)
+        return lane_numbers(max(len(self._components), 2) + cuts, len(self.arguments))
 
     def _has(self, limit: str) -> bool:
         return placeholder(limit).payload in self.names
@@ -58,11 +58,14 @@ class WrittenDensity:
 
     @cached_property
     def _log_density(self) -> Node:
-        return stabilised(self.body, OUTCOME, self._ends)
+        return stabilised(self.body, OUTCOME, self._ends, self.arguments)
 
     @cached_property
     def _components(self) -> list[Node]:
-        return [stabilised(part, OUTCOME, self._ends) for part in features.components(self.body)]
+        return [
+            stabilised(part, OUTCOME, self._ends, self.arguments)
+            for part in features.components(self.body)
+        ]
 
     @cached_property
     def _kink_equations(self) -> list[Node]:
@@ -70,8 +73,7 @@ class WrittenDensity:
 
     @cached_property
     def moving_kinks(self) -> list[Node]:
-        arguments = {placeholder(index) for index in range(self.arguments)}
-        return [k for k in features.kinks(self.body) if not arguments.isdisjoint(walk([k]))]
+        return [k for k in features.kinks(self.body) if not self.arguments.isdisjoint(walk([k]))]
 
     def __call__(self, inputs: Sequence[Array], varying: Sequence[int]) -> Outcome:
         values = dict(zip(self.names, inputs, strict=True))

@@ -18,6 +18,7 @@ from solvers.spec.families import Domain
 def written_density(statement: Statement) -> Contribution:
     spec, pointer = statement.spec, statement.pointer
     assert spec.log_density is not None
+    ends = statement.limit_nodes
     with statement.scope.with_outcome(spec.name) as outcome:
         density = parse_expression(spec.log_density, statement.scope, pointer)
     if density.variables != {spec.name}:
@@ -36,11 +37,10 @@ def written_density(statement: Statement) -> Contribution:
     what = "separate ways in which the parameters enter the density"
     limits.require_within(len(arguments), limits.DENSITY_ARGUMENTS, what, remedy, pointer)
 
-    ends = statement.limit_nodes
     rule = WrittenDensity(
         body,
         names=tuple(placeholder(name).payload for name in [*range(len(inputs)), *ends]),
-        arguments=len(arguments),
+        arguments=frozenset(map(placeholder, range(len(arguments)))),
         starts_at_zero="lower" in ends and not statement.limits["lower"].any(),
         discrete=spec.discrete,
     )
