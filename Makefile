@@ -26,6 +26,7 @@ lint: install
 benchmark: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmark]"
 	$(BIN)/python -m benchmarks.run $(if $(HEYOKA_PYTHON),--heyoka-python $(HEYOKA_PYTHON))
+	$(BIN)/python -m benchmarks.families
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

@@ -1,4 +1,4 @@
-"""Print the tables of docs/performance.md. Needs Linux."""
+"""Print the tables of docs/performance.md for the LHC model and its like. Needs Linux."""
 
 import argparse
 import subprocess
@@ -7,35 +7,12 @@ import sys
 import numpy as np
 
 from benchmarks import workloads
-from benchmarks.timing import CORES, Timing, fresh_service, time_peer
+from benchmarks.tables import beside, heading, row, three_digits
+from benchmarks.timing import CORES, fresh_service, time_peer
 
-_AGREEMENT = 3e-6
 _ROUNDS = 3
 # The autodiff peers are timed on a few points and scaled: large batches of them deadlock.
 _POINTS_FOR_SLOW_PEERS = {1: 256, 10: 8}
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells: str) -> None:
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def three_digits(value: float) -> str:
-    return f"{float(f'{value:.3g}'):,g}" if value < 1e5 else f"{float(f'{value:.3g}'):,.0f}"
-
-
-def beside(peer: Timing, ours: Timing) -> str:
-    disagreement = np.abs(peer.sample - ours.sample[: len(peer.sample)]).max()
-    if not disagreement < _AGREEMENT:
-        raise SystemExit(f"A peer disagrees by {disagreement:.1e}, so its time means nothing.")
-    return (
-        f"{three_digits(peer.per_point * 1e6)} ({three_digits(peer.per_point / ours.per_point)}x)"
-    )
 
 
 def against_peers(expert: str, expert_python: str) -> None:

@@ -18,7 +18,7 @@ import numpy as np
 import orjson
 import psutil
 
-from benchmarks.workloads import Request
+from benchmarks.workloads import Job, Request
 
 CORES = len(os.sched_getaffinity(0))
 _TIME_LIMIT_S = 600
@@ -78,17 +78,16 @@ def fresh_service(device: str = "cpu") -> Iterator[Service]:
         server.wait(_TIME_LIMIT_S)
 
 
-def time_peer(
-    name: str, job: dict[str, np.ndarray], python: str, most: int | None, processes: int = CORES
-) -> Timing:
+def time_peer(name: str, job: Job, python: str, most: int | None, processes: int = CORES) -> Timing:
     """Share the points among one process per core, each taking at most `most` of them."""
-    share = min(len(job["s"]) // processes, most or len(job["s"]))
+    count = len(next(iter(job.points.values())))
+    share = min(count // processes, most or count)
     with tempfile.TemporaryDirectory() as folder:
         running = []
         try:
             for index in range(processes):
-                part = {k: job[k][index * share : (index + 1) * share] for k in ("s", "b", "eps")}
-                np.savez(f"{folder}/{index}.npz", **(job | part))
+                part = (v[index * share : (index + 1) * share] for v in job.points.values())
+                np.savez(f"{folder}/{index}.npz", *part, **job.constants)
                 command = [python, "-m", "benchmarks.peers", name, f"{folder}/{index}.npz"]
                 pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
                 # Left to roam, the processes' spinning BLAS threads slow each other a hundredfold.

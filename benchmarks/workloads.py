@@ -1,6 +1,6 @@
 """The requests that are timed."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,16 +43,24 @@ def lhc_scattered(channels: int, count: int) -> Request:
     return lhc(channels) | {"points": points}
 
 
-def as_peer_job(request: Request) -> dict[str, np.ndarray]:
-    if "grid" in request:
-        axes = [np.linspace(a["start"], a["stop"], a["num"]) for a in request["grid"].values()]
-        s, b, eps = (mesh.ravel() for mesh in np.meshgrid(*axes, indexing="ij"))
-    else:
-        s, b, eps = request["points"].values()
+class Job(NamedTuple):
+    """For a peer: columns in the order that it takes them, and the arguments of its `prepare`."""
+
+    points: dict[str, np.ndarray]
+    constants: dict[str, np.ndarray]
+
+
+def grid_points(grid: Request) -> dict[str, np.ndarray]:
+    axes = [np.linspace(axis["start"], axis["stop"], axis["num"]) for axis in grid.values()]
+    return dict(zip(grid, map(np.ravel, np.meshgrid(*axes, indexing="ij")), strict=True))
+
+
+def as_peer_job(request: Request) -> Job:
+    s, b, eps = (grid_points(request["grid"]) if "grid" in request else request["points"]).values()
     constants = {
         name: np.atleast_1d(value) for name, value in request["model"]["constants"].items()
     }
-    return {"s": s, "b": b.reshape(len(s), -1), "eps": eps.reshape(len(s), -1), **constants}
+    return Job({"s": s, "b": b.reshape(len(s), -1), "eps": eps.reshape(len(s), -1)}, constants)
 
 
 def other_models() -> dict[str, tuple[Request, dict[str, tuple[float, float]]]]:

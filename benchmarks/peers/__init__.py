@@ -1,5 +1,6 @@
-"""Other ways to get the LHC model's matching prior, with Jeffreys' prior on s = 1.
+"""Other ways to get a matching prior, with Jeffreys' prior where the interest is 1.
 
-Each module has `prepare(t, u)`, which returns a function of `s`, `b` and `eps`, of shapes
-(points,) and (points, channels). Only NumPy is needed besides the peer's own library.
+Each module has `prepare`, which takes the model's constants and returns a function of its
+parameters, each with one row per point. All but `quadrature` solve the LHC model. Only NumPy is
+needed besides the peer's own library.
 """

@@ -11,7 +11,7 @@ import numpy as np
 def main() -> None:
     peer = importlib.import_module(f"benchmarks.peers.{sys.argv[1]}")
     job = dict(np.load(sys.argv[2]))
-    points = job["s"], job["b"], job["eps"]
+    points = [job.pop(name) for name in sorted(job) if name.startswith("arr_")]
 
     def timed() -> tuple[float, np.ndarray]:
         start = time.perf_counter()
@@ -19,7 +19,7 @@ def main() -> None:
         return time.perf_counter() - start, values
 
     start = time.perf_counter()
-    solve = peer.prepare(job["t"], job["u"])
+    solve = peer.prepare(**job)
     timed()
     first = time.perf_counter() - start
     # The processes that share the cores start their timed runs together.

@@ -1,5 +1,7 @@
 """The field as it is first written: `jacfwd` through a dense inverse."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -7,7 +9,10 @@ from jax import Array
 jax.config.update("jax_enable_x64", True)
 
 
-def information(theta: Array, t: Array, u: Array) -> Array:
+Information = Callable[[Array], Array]
+
+
+def lhc_information(theta: Array, t: Array, u: Array) -> Array:
     def means(theta: Array) -> Array:
         b, eps = theta[1:].reshape(2, -1)
         return jnp.concatenate([eps * theta[0] + b, t * b, u * eps])
@@ -16,16 +21,16 @@ def information(theta: Array, t: Array, u: Array) -> Array:
     return jacobian.T @ (jacobian / means(theta)[:, None])
 
 
-def slope(state: Array, t: Array, u: Array) -> Array:
-    """Return d/ds of the parameters, and of the log prior's gain."""
+def slope(state: Array, information: Information) -> Array:
+    """Return the derivative, by the first parameter, of them all, and of the log prior's gain."""
 
     def field(theta: Array) -> Array:
-        column = jnp.linalg.inv(information(theta, t, u))[:, 0]
+        column = jnp.linalg.inv(information(theta))[:, 0]
         return column / jnp.sqrt(column[0])
 
     velocity, divergence = field(state[:-1]), jnp.trace(jax.jacfwd(field)(state[:-1]))
     return jnp.append(velocity, divergence) / velocity[0]
 
 
-def log_prior(end: Array, t: Array, u: Array) -> Array:
-    return end[-1] + jnp.linalg.slogdet(information(end[:-1], t, u))[1] / 2
+def log_prior(end: Array, information: Information) -> Array:
+    return end[-1] + jnp.linalg.slogdet(information(end[:-1]))[1] / 2

@@ -73,7 +73,7 @@ def given(*rows):
         (given(["1 / sigma^2", 0.1], [0, "2 / sigma^2"]), "/model/information/0/1", "symmetric"),
         (observed("x ~ normal(mean=mu, sd=sigma)"), "/model/observations/0", "without names"),
         (observed("x ~ dlnorm(mu, sigma)"), "/model/observations/0", "Write lognormal"),
-        (observed("x ~ inv_gamma(mu, sigma)"), "/model/observations/0", "here. Choose from"),
+        (observed("x ~ log_gamma(mu, sigma)"), "/model/observations/0", "here. Choose from"),
         ({"prior": "jefreys"}, "/prior", "'jeffreys'"),
         ({"prior": {"order": 2}}, "/prior/order", "first-order"),
         ({"prior": "expression"}, "/prior", "`density`"),
