@@ -80,10 +80,9 @@ def _number(value: float) -> str:
 def _print_values(answer: dict[str, Any], field: str, console: Console) -> None:
     values = np.asarray(answer[field], dtype=float)
     low, high = (_number(f.reduce(values, axis=None)) for f in (np.fmin, np.fmax))
-    console.print(
-        f"{field} at {values.size:,} point(s): from {low} to {high}, "
-        f"with an estimated error of at most {answer['error_estimate']:.1e}"
-    )
+    error = answer["error_estimate"]
+    spread = f"from {low} to {high}, with an estimated error of at most {error:.1e}"
+    console.print(f"{field} at {values.size:,} point(s): {'all null' if low == 'null' else spread}")
     indices = _sample(values.shape, _ROWS)
     table = _table(*_location(answer["axes"], indices[0]), field)
     for index in indices:

@@ -89,7 +89,8 @@ def _scope(spec: ModelSpec, space: Space) -> Scope:
     for position, observation in enumerate(spec.observations or []):
         if observation.name in observed or observation.name in nodes | spec.definitions:
             detail = f"{observation.name!r} is already declared. " + (
-                "A prior goes in the request's `prior`, not among the observations."
+                "A prior goes in the request's `prior`, not among the observations. A random "
+                "effect goes in the covariance, as in multi_normal(mu, s^2 * eye(5) + tau^2)."
                 if observation.name in space.shapes
                 else "Rename one. A prior needs no data: give the sample size as `count`."
             )
@@ -100,7 +101,7 @@ def _scope(spec: ModelSpec, space: Space) -> Scope:
 
     for name, text in spec.definitions.items():
         nodes[name] = parse_expression(text, scope, claim("definitions", name))
-    scope.hide_outcomes()
+    scope.hide_outcomes(observed)
     return scope
 
 

@@ -13,11 +13,11 @@ from jax.lax import stop_gradient
 
 from solvers.model.expressions.evaluate import Values, evaluate, rounding_errors
 from solvers.model.expressions.graph import Node, Shape
+from solvers.model.special import ROUNDING
 from solvers.model.tangents import Rule, Tangent
 from solvers.spec.status import Status
 
 ByArgument = dict[int, Array]  # each ends in the axes (rows, points or 1)
-ROUNDING = float(np.finfo(np.float64).eps)
 
 
 class LocalMetric(Protocol):

@@ -5,6 +5,7 @@ Each is written to be differentiated any number of times in forward mode, where 
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
 
 import jax
@@ -14,6 +15,7 @@ from jax.scipy import special
 
 Curve = Callable[[Array], Array]
 
+ROUNDING = sys.float_info.epsilon
 BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 # The asymptotic series of the gamma functions are exact to rounding this far from zero.
 _SHIFT = 10
@@ -166,7 +168,7 @@ def lbeta(a: Array, b: Array) -> Array:
 
 @jax.custom_jvp
 @jax.jit
-def _digamma_rise(a: Array, b: Array) -> Array:
+def digamma_rise(a: Array, b: Array) -> Array:
     """Return digamma(a + b) - digamma(a), with all its digits when b is small."""
     near, far = 1 / (a + _SHIFT), 1 / (a + b + _SHIFT)
     series = _divided_difference(_DIGAMMA_SERIES, near, far)
@@ -175,14 +177,14 @@ def _digamma_rise(a: Array, b: Array) -> Array:
     return jnp.log1p(b * near) + b * near * far * (series + recurrence)
 
 
-_digamma_rise.defjvps(
+digamma_rise.defjvps(
     lambda t, _, a, b: -t * trigamma_drop(a, b), lambda t, _, a, b: t * trigamma(a + b)
 )
 log_rising.defjvps(
-    lambda t, _, a, n: t * _digamma_rise(a, n), lambda t, _, a, n: t * positive_digamma(a + n)
+    lambda t, _, a, n: t * digamma_rise(a, n), lambda t, _, a, n: t * positive_digamma(a + n)
 )
 lbeta.defjvps(
-    lambda t, _, a, b: -t * _digamma_rise(a, b), lambda t, _, a, b: -t * _digamma_rise(b, a)
+    lambda t, _, a, b: -t * digamma_rise(a, b), lambda t, _, a, b: -t * digamma_rise(b, a)
 )
 
 

@@ -14,7 +14,7 @@ from solvers.model.programs import compiled
 from solvers.priors.prior import LogDensity, Prior, points_per_chunk
 from solvers.priors.residual import Residual
 from solvers.spec.fields import Floats
-from solvers.spec.status import Status
+from solvers.spec.status import FAULTS_OF_A_DENSITY, Status
 from solvers.transport.characteristics import Characteristics
 from solvers.transport.interpolation import may_interpolate, solve_smooth
 
@@ -34,7 +34,9 @@ class Verified:
 
     def __call__(self, theta: Array, inputs: Inputs, tolerance: Any) -> Estimates:
         flow, prior, _, mismatched = self.boundary(theta, inputs, tolerance)
-        status = jnp.where(mismatched, Status.SURFACE_NEEDED, prior.status)
+        # Independence mixes a point with the reference, and the mixture alone may be at fault.
+        is_far = (flow.status == Status.OK) & jnp.isin(prior.status, jnp.array(FAULTS_OF_A_DENSITY))
+        status = jnp.where(mismatched | is_far, Status.SURFACE_NEEDED, prior.status)
         return prior._replace(
             status=jnp.where(flow.status == Status.INVALID_MODEL, flow.status, status)
         )

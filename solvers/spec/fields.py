@@ -26,6 +26,7 @@ from solvers.spec.errors import quoted, suggestion
 Floats = NDArray[np.float64]
 _REMEDIES = {
     "data": "A prior needs no data. Give the sample size as an observation's `count`.",
+    "censored": "A prior uses no flags. Give each row's limit as `censor_above` or `censor_below`.",
     "density": 'A density goes in a prior, beside "kind": "expression".',
 }
 

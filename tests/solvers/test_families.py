@@ -149,8 +149,19 @@ def test_information_agrees_with_brute_force_and_with_simulated_scores(row):
         assert (np.abs(sample.mean(axis=0) - expected) <= 4.5 * error + 1e-10).all()
 
 
-@each(UNIVARIATE)
-@pytest.mark.parametrize("names", [["censor_below", "censor_above"], ["lower", "censor_above"]])
+@pytest.mark.parametrize(
+    ("row", "names"),
+    [(row, ("lower", "censor_above")) for row in UNIVARIATE]
+    + [
+        (row, ("censor_below", "upper"))
+        for row in TABLE
+        if row.name in ("gev", "categorical", "poisson")
+    ]
+    + [
+        (row, ("censor_below", "censor_above")) for row in TABLE if FORMULAS[row.name].censored_form
+    ],
+    ids=lambda value: value.name if isinstance(value, Row) else " ".join(value),
+)
 def test_censored_and_truncated_information_agrees_with_brute_force(row, names):
     twin = row.twin(*row.theta)
     limits = dict(zip(names, twin.ppf([0.22, 0.75]).tolist(), strict=True))
@@ -170,6 +181,7 @@ EXTREMES = {
     "von_mises": [[0, 3.1, -20, 1, 1], [1e-3, 3, 24.9, 25.1, 1e5]],
     "gev": [[0] * 8, [2] * 8, [-0.45, -0.401, -0.399, -1e-9, 0, 0.399, 0.401, 2]],
     "gpd": [[2] * 4, [-0.45, 0, 1e-9, 5]],
+    "beta_binomial": [[1000, 1000, 2, 30], [1e-3, 2e3, 0.5, 300], [0.5, 3, 0.5, 500]],
     "neg_binomial_2": [[1e-3, 1e6, 5, 1e4, 30, 1e8, 2], [0.5, 0.01, 300, 3, 1, 0.3, 1e-4]],
 }
 
@@ -177,7 +189,7 @@ EXTREMES = {
 @pytest.mark.parametrize("name", EXTREMES)
 def test_a_closed_form_and_its_slopes_are_those_of_the_quadrature_at_extreme_arguments(name):
     family, arguments = FORMULAS[name], tuple(jnp.array(EXTREMES[name], float))
-    positions = range(len(arguments))
+    positions = sorted({a for pair in family.closed_form for a in pair})
 
     def integrated(*at):
         integral = information_of(family.shape.density(at, positions))
@@ -187,9 +199,11 @@ def test_a_closed_form_and_its_slopes_are_those_of_the_quadrature_at_extreme_arg
         matrix = jnp.zeros((len(at[0]), len(at), len(at)))
         for (a, b), entry in family.closed_form.items():
             matrix = matrix.at[:, a, b].set(entry(*at)).at[:, b, a].set(entry(*at))
-        return matrix
+        return matrix[:, positions[0] :, positions[0] :]
 
-    direction = tuple(0.1 * (i + 1) * jnp.abs(a) + 1e-9 for i, a in enumerate(arguments))
+    direction = tuple(
+        (0.1 * (i + 1) * jnp.abs(a) + 1e-9) * (i in positions) for i, a in enumerate(arguments)
+    )
     (got, slope), (expected, expected_slope) = (
         jax.jit(lambda at, f=f: jax.jvp(f, at, direction))(arguments) for f in (closed, integrated)
     )

@@ -164,6 +164,7 @@ def test_a_multinomial_regression_stays_exact_where_softmax_saturates():
         ({"distribution": "normal(a, 1)", "censor_above": "a"}, "irregular_model", "constant"),
         ({"distribution": "normal(a, 1)", "lower": [0, 3], "upper": 2}, "invalid_model", "row 1"),
         ({"distribution": "normal([a, a], 1)", "lower": [0, 1, 2]}, "invalid_expression", "shapes"),
+        ({"distribution": "von_mises(a, 1)", "upper": "2 * pi"}, "invalid_model", "-pi to pi"),
         ({"distribution": "poisson(a)", "upper": -1}, "invalid_model", "zero on all"),
         ({"distribution": "multi_normal(a, eye(2))", "lower": 0}, "invalid_model", "censored"),
         ({"distribution": "normal(a, 1)", "log_density": "x"}, "invalid_request", "exactly one"),
@@ -176,6 +177,15 @@ def test_where_the_theory_does_not_apply_the_cause_is_named(observation, code, w
     fault = refusal(prior, faulty, prior="jeffreys", points={"a": 0.2})
     assert (fault.code, words in fault.detail) == (code, True), fault
     assert fault.pointer.startswith("/model/observations/0")
+
+
+def test_a_row_at_time_zero_adds_nothing_to_a_saturating_curve():
+    found, expected = (
+        information(model({"r": {}}, "n ~ poisson(-expm1(-r * t) / r)", t=t), points={"r": [0, 2]})
+        for t in ([0, 1, 2], [1, 2])
+    )
+    assert not found.failures
+    assert_close(found.information, expected.information, 1e-14)
 
 
 def test_a_shape_at_or_below_minus_one_half_is_null():

@@ -145,6 +145,33 @@ def test_a_second_peak_beyond_a_deep_valley_is_found():
     np.testing.assert_allclose(found.ravel(), 1e8 / np.cosh(1e4 * a) ** 2, 1e-6)
 
 
+def test_a_component_is_found_within_a_nested_mixture_or_without_an_exponential():
+    spike = "log_mix(v, -((x - 4) / 2)^2 / 2 - log(2), -((x - m) / s)^2 / 2 - log(s))"
+    grid = {"v": [0.3], "m": [23, 500], "s": [0.1, 1e-3]}
+    found = at_every_point(grid, log_density=f"log_mix(0.5, -x^2 / 2, {spike})")
+    np.testing.assert_allclose(found[:, 1, 1], 0.35 / np.tile(grid["s"], 2) ** 2, 1e-8)
+    bump = "log(inv_logit((x - m) / 1e-4) * inv_logit((m - x) / 1e-4) / 1e-4 + 1e-12)"
+    found = at_every_point({"m": [37]}, log_density=bump, lower=0, upper=100)
+    np.testing.assert_allclose(found.ravel(), 1e8 / 3, 1e-6)
+
+
+def test_a_zero_covariate_and_a_constant_power():
+    fields = {"log_density": "-(x - m)^p / 2 - x^2 * z * b", "constants": {"z": [0, 1], "p": 2}}
+    found = at_every_point({"m": [50], "b": [0]}, lower=0, **fields)
+    np.testing.assert_allclose(found[0], [[2, -100], [-100, 10_002]], 1e-9)
+
+
+def test_a_cusp_that_is_not_marked_never_gives_a_wrong_derivative():
+    def residual(density):
+        written = model("m", log_density=density, lower=0)
+        return check(written, "m", "flat", points={"m": [0.5, 1.5]}).residual
+
+    marked = residual("-abs(x - m)")
+    assert np.isfinite(marked).all()
+    assert_close(residual("-sqrt((x - m)^2)"), marked, 1e-9)
+    assert refusal(residual, "-sqrt((x - m) * (x - m))").code == "integration_failed"
+
+
 def test_zero_inflation():
     def twin(w, m):
         x = np.arange(900)
@@ -221,11 +248,14 @@ def test_where_an_integral_is_infinite_or_lost_to_rounding_the_point_is_null():
     ("observation", "code", "words"),
     [
         ({"log_density": "a^2 * x", "lower": 0}, "no_finite_integral", "no finite integral"),
-        ({"log_density": "-a * x + 0 * log(x)"}, "invalid_model", "`lower`"),
+        ({"log_density": "-a * x + 0 * log(x + 1)"}, "invalid_model", "`lower`"),
         ({"log_density": "where(x > a, a - x, -1e300)"}, "irregular_model", "support"),
         ({"log_density": "log(x < a)", "lower": 0}, "irregular_model", "support"),
         ({"log_density": "a - x", "lower": "a"}, "irregular_model", "support"),
         ({"log_density": "-abs(x - a)", "discrete": True}, "irregular_model", "derivative"),
+        ({"log_density": "a * log(x) - x"}, "invalid_model", "`lower` of 0"),
+        ({"log_density": "where(x == 0, -a, -a * x)", "lower": 0}, "invalid_model", "hurdle"),
+        ({"log_density": "-a * x^2 + (x^2 < 1)"}, "invalid_expression", "abs(z) < k"),
         ({"log_density": "-a"}, "invalid_model", "its own outcome"),
         ({"log_density": "-sum((x - a * z)^2)"}, "limit_exceeded", "one observation"),
         ({"log_density": "[x, a * x]"}, "invalid_expression", "one number"),

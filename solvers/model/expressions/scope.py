@@ -25,14 +25,16 @@ class Scope:
         self._operations = 0
         self._sources: dict[Node, tuple[str, int, int]] = {}
         self._with_outcomes: dict[str, Node] = {}
+        self._observed: set[str] = set()
         # Functions that are built from other operations, with the number of their arguments.
         self._composites: dict[str, tuple[int, Callable[..., Node]]] = {
             **composites.TABLE,
             "eye": (1, self._identity_matrix),
         }
 
-    def hide_outcomes(self) -> None:
+    def hide_outcomes(self, observed: set[str]) -> None:
         """Keep the outcomes, and the definitions that use them, for the densities alone."""
+        self._observed = observed
         self._with_outcomes = {name: node for name, node in self.nodes.items() if node.variables}
         self.nodes = {name: node for name, node in self.nodes.items() if not node.variables}
 
@@ -68,6 +70,12 @@ class Scope:
             return graph.number(NAMED_NUMBERS[name])
         if name in self._with_outcomes:
             raise ExpressionError(f"{quoted(name)} holds an outcome, so only a density can use it")
+        if name in self._observed:
+            raise ExpressionError(
+                f"{quoted(name)} is an observation, and the statements are independent. A random "
+                "effect goes in the covariance, as in multi_normal(mu, s^2 * eye(5) + tau^2)",
+                "unknown_name",
+            )
         remedy = suggestion(name, self.nodes).removesuffix(".")
         raise ExpressionError(
             f"{quoted(name)} is not declared before this. {remedy}", "unknown_name"

@@ -11,9 +11,19 @@ from jax import Array, random
 from jax.scipy import special, stats
 
 from solvers.model.families.family import Family, Formula, Shape
-from solvers.model.special import inv_logit, lbeta, log_normal_cdf, polynomial, positive_lgamma
+from solvers.model.special import (
+    digamma_rise,
+    inv_logit,
+    lbeta,
+    log_normal_cdf,
+    log_rising,
+    polynomial,
+    positive_lgamma,
+)
+from solvers.model.tangents import Pairs
 
 _DISPERSION_NODES = 120
+_BETA_BINOMIAL_PAIRS = [(1, 1), (1, 2), (2, 2)]
 
 
 def _counting(log_mass: Formula, moments: Callable[..., Any], most: Callable[..., Any]) -> Shape:
@@ -108,6 +118,32 @@ def _beta_binomial_log_weight(x: Array, trials: Array, a: Array, b: Array) -> Ar
     return _log_multisets(x, a) + _log_multisets(trials - x, b)
 
 
+@jax.jit
+def _beta_binomial_information(trials: Array, a: Array, b: Array) -> Pairs:
+    """Sum over the outcomes by recurrence, which compiles far faster than the quadrature."""
+
+    def add_outcome(x: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        log_mass, scores, sums = state
+        factors = jnp.concatenate([jnp.ones_like(scores[:1]), scores])
+        sums += jnp.where(x <= trials, jnp.exp(log_mass) * factors[:, None] * factors, 0)
+        up, down = a + x, b + (trials - x - 1)
+        log_mass += jnp.log(up * (trials - x) / (down * (x + 1)))
+        return log_mass, scores + jnp.stack([1 / up, -1 / down]), sums
+
+    # The first values only keep the sums in range and centred, so they need no derivative.
+    trials, a, b = jnp.broadcast_arrays(trials, a, b)
+    n, fixed_a, fixed_b = jax.lax.stop_gradient((trials, a, b))
+    centre = digamma_rise(fixed_a + fixed_b, n)
+    first = (
+        log_rising(fixed_b, n) - log_rising(fixed_a + fixed_b, n),
+        jnp.stack([-centre, digamma_rise(fixed_b, n) - centre]),
+        jnp.zeros((3, 3, *a.shape)),
+    )
+    *_, sums = jax.lax.fori_loop(0, n.max().astype(int) + 1, add_outcome, first)
+    sums /= sums[0, 0]
+    return {(i, j): sums[i, j] - sums[0, i] * sums[0, j] for i, j in _BETA_BINOMIAL_PAIRS}
+
+
 def _beta_binomial_moments(trials: Array, a: Array, b: Array) -> tuple[Array, Array]:
     p = a / (a + b)
     return trials * p, trials * p * (1 - p) * (a + b + trials) / (a + b + 1)
@@ -174,5 +210,11 @@ FAMILIES = {
         sample=_beta_binomial_sample,
         shape=_BETA_BINOMIAL,
         cdf=_BETA_BINOMIAL.cdf,
+        closed_form={
+            pair: partial(lambda pair, *at: _beta_binomial_information(*at)[pair], pair)
+            for pair in _BETA_BINOMIAL_PAIRS
+        },
+        is_costly=True,
+        most_trials=1000,
     ),
 }

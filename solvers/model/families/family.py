@@ -89,6 +89,7 @@ class Family:
     # Shortcuts past the quadrature. Entries are the upper triangle, without its zeros.
     closed_form: Entries | None = None
     is_costly: bool = False  # whether the closed form is too long to repeat for each derivative
+    most_trials: float = np.inf  # in the first argument, past which the quadrature is faster
     censored_form: CensoredForm | None = None
     # The information about z where the last argument is link(z), exact where the link saturates.
     links: Mapping[str, Formula] = field(default_factory=dict)

@@ -72,7 +72,7 @@ def _as_recorded(theta: Node, statement: Statement) -> list[Node]:
     def masked(label: str, mask: np.ndarray) -> Node:
         return graph.operate("*", theta, statement.constant(label, (kept & mask).astype(float)))
 
-    total = _row_sums(masked("kept", below | True | above))
+    total = _row_sums(masked("kept", np.ones_like(below | above)))
     seen = graph.operate("/", masked("seen", ~below & ~above), graph.as_column(total))
     tails = [_row_sums(masked(*tail)) for tail in [("below", below), ("above", above)]]
     return [seen, *(graph.operate("/", tail, total) for tail in tails)]

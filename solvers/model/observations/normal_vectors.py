@@ -12,9 +12,10 @@ from jax.lax import stop_gradient
 from solvers.model.expressions import graph
 from solvers.model.expressions.evaluate import Values, evaluate
 from solvers.model.expressions.graph import Node, Shape
-from solvers.model.metrics import ROUNDING, ByArgument, as_rows
+from solvers.model.metrics import ByArgument, as_rows
 from solvers.model.observations.statement import Statement
 from solvers.model.observations.zeros import without_dead_rows
+from solvers.model.special import ROUNDING
 from solvers.model.terms import Condition, Contribution, Term, identity
 from solvers.model.tiles import invert
 from solvers.spec import limits

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from solvers.model.families import FORMULAS
-from solvers.model.metrics import ROUNDING
 from solvers.model.quadrature.density import Density
 from solvers.model.quadrature.information import information_of
 from solvers.model.quadrature.panels import NODES
+from solvers.model.special import ROUNDING
 from solvers.model.tangents import Outcome
 from solvers.spec.families import FAMILIES, Domain
 from solvers.spec.status import Status

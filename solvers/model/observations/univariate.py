@@ -4,15 +4,19 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import combinations_with_replacement
 
+import numpy as np
+
 from solvers.model.expressions import graph
+from solvers.model.expressions.evaluate import evaluate_at
 from solvers.model.expressions.functions import FUNCTIONS, Function
 from solvers.model.expressions.graph import Node
 from solvers.model.families import FORMULAS
-from solvers.model.families.family import Entries
+from solvers.model.families.family import Entries, Family
 from solvers.model.metrics import Entrywise
 from solvers.model.observations.rules import ClosedForm, Integrated, Tabulated
 from solvers.model.observations.statement import Statement
 from solvers.model.observations.zeros import without_dead_rows
+from solvers.model.quadrature.arms import FARTHEST
 from solvers.model.tangents import Rule
 from solvers.model.terms import Condition, Contribution, Term
 from solvers.spec.families import Domain, FamilyInfo
@@ -23,6 +27,11 @@ _ONE = graph.number(1)
 def contribution(
     family: FamilyInfo, arguments: Sequence[Node], statement: Statement
 ) -> Contribution:
+    for limit in statement.limits.values() if family.name == "von_mises" else ():
+        if ((np.abs(limit) > np.pi + 1e-9) & (np.abs(limit) < FARTHEST)).any():
+            raise statement.refusal(
+                "Limits on a circle lie from -pi to pi. Turn the angles to fit."
+            )
     return rows_of(family, arguments, statement.count, statement.limit_nodes, statement)
 
 
@@ -35,7 +44,8 @@ def rows_of(
 ) -> Contribution:
     name, formulas = family.name, FORMULAS[family.name]
     arguments, domains = list(arguments), list(family.arguments.values())
-    rule, closed_form, last = _rule(name, limits), formulas.closed_form or {}, len(arguments) - 1
+    rule = _rule(name, limits, _is_past_closed_form(formulas, arguments, statement))
+    closed_form, last = formulas.closed_form or {}, len(arguments) - 1
     if rule is None and domains[last] == Domain.PROBABILITY:
         arguments[last] = _either_outcome(arguments[last])
     if rule is None and (link := arguments[last].function_name) in formulas.links:
@@ -70,9 +80,15 @@ def rows_of(
     return Contribution([Term(shape, moved, metric, pointer=statement.pointer)], conditions)
 
 
-def _rule(name: str, limits: Mapping[str, Node]) -> Rule | None:
+def _is_past_closed_form(formulas: Family, arguments: Sequence[Node], statement: Statement) -> bool:
+    if formulas.most_trials == np.inf:
+        return False
+    return not evaluate_at(arguments[0], statement.constants).max() <= formulas.most_trials
+
+
+def _rule(name: str, limits: Mapping[str, Node], is_past_closed_form: bool) -> Rule | None:
     formulas = FORMULAS[name]
-    if not limits and formulas.closed_form:
+    if not limits and formulas.closed_form and not is_past_closed_form:
         return ClosedForm(name) if formulas.is_costly else None
     is_truncated = "lower" in limits or "upper" in limits
     kind = Tabulated if limits and formulas.censored_form and not is_truncated else Integrated

@@ -76,6 +76,8 @@ def _zero(node: Node, zeros: list[Mask]) -> Mask:
     if node.function_name == "^":
         exponent = node.inputs[1]  # 0^0 is 1, and a computed constant could be 0
         return np.asarray(zeros[0] & ~zeros[1] & bool(exponent.parameters or not exponent.inputs))
+    if node.function_name == "smooth ratio":
+        return np.broadcast_to(zeros[2], node.shape)
     if node.function_name in _ZERO_WITH_FIRST_INPUT:
         return np.broadcast_to(zeros[0], node.shape)
     if node.op is not Op.APPLY or node.function_name in ("+", "-"):

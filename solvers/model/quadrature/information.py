@@ -1,6 +1,5 @@
 """The information of a density that need not be normalised, and may be censored."""
 
-import sys
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,10 +9,9 @@ from jax.lax import stop_gradient
 
 from solvers.model.quadrature.arms import ABOVE, BELOW, OBSERVED, lay_out
 from solvers.model.quadrature.density import Density
-from solvers.model.quadrature.marching import integrate
+from solvers.model.quadrature.marching import LEAST_MASS, integrate
+from solvers.model.special import ROUNDING
 from solvers.spec.status import Status
-
-_ROUNDING = sys.float_info.epsilon
 
 
 class Integral(NamedTuple):
@@ -46,8 +44,9 @@ def information_of(density: Density) -> Integral:
 
     size = jnp.einsum("iil->il", size)
     relative = sums.error.sum(axis=1)
-    relative = 2 * (relative[0] + relative[1:]) + _ROUNDING * (16 + jnp.abs(arms.top[0]))
-    rounding = _ROUNDING * jnp.abs(arms.offsets[:, 0]) * jnp.sqrt(size * chances[OBSERVED])
+    relative = 2 * (relative[0] + relative[1:]) + ROUNDING * (16 + jnp.abs(arms.top[0]))
+    relative += (chances[OBSERVED] > 0) & (chances[OBSERVED] < 1e10 * LEAST_MASS)
+    rounding = ROUNDING * jnp.abs(arms.offsets[:, 0]) * jnp.sqrt(size * chances[OBSERVED])
     error = stop_gradient(relative * size + rounding)
     status = sums.status.max(axis=0)
     status = jnp.where((status == Status.OK) & ~(total > 0), Status.DENSITY_UNDEFINED, status)

@@ -18,6 +18,7 @@ from solvers.model.quadrature.density import Density
 from solvers.model.quadrature.panels import NODES, Nodes, Panels, panels_for
 from solvers.spec.status import Status
 
+LEAST_MASS = 1e-270  # times a tolerance it must not be subnormal, which XLA takes for zero
 _RUNNING = -1
 _NEGLIGIBLE = 1e-15
 _LOUDEST_NOISE = 1e-6
@@ -60,7 +61,7 @@ def integrate(density: Density, arms: Arms) -> Sums:
         rounding = stop_gradient(density.rounding(arms.start + arms.direction * done.typical))
         error += jnp.where(done.typical > 0, rounding, 0) * diagonal
     error /= marcher.yardstick(diagonal, least_spread=1e-9)
-    is_lost = (done.status == Status.OK) & ~(error[0] < _LOST)
+    is_lost = (done.status == Status.OK) & ~_every(error < _LOST)
     status = jnp.where(is_lost, Status.INTEGRATION_FAILED, done.status)
     return Sums(done.products, error, status)
 
@@ -98,7 +99,7 @@ class _Marcher:
         )
         # A score that is constant but for rounding must not be resolved.
         floors = jnp.pad((least_spread * offsets) ** 2, [(1, 0), (0, 0), (0, 0)])
-        return totals + floors * jnp.asarray(totals)[0] + 1e-300
+        return totals + floors * jnp.asarray(totals)[0] + LEAST_MASS
 
     def advance(self, march: _March) -> _March:
         density, arms, panels = self._density, self._arms, self._panels
@@ -130,6 +131,10 @@ class _Marcher:
         accepted = running & ~is_wall & (excess <= 1)
 
         error, branch = last * jnp.clip(last / middle, panels.best_discount, 1), march.branch
+        if not density.discrete:
+            # A break with no anchor may move, and the derivative would then miss far more.
+            is_break = (middle < 30 * last) & (march.position > 0) & ~nodes.is_last
+            error = jnp.where(is_break, error / jnp.minimum(nodes.width, 1), error)
         if density.branch is not None:
             sides = density.branch(y)
             branch = jnp.where(march.position == 0, sides[NODES // 2], branch)

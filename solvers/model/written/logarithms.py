@@ -12,10 +12,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
+from jax.scipy.special import gammasgn
 
 from solvers.model.expressions import graph
 from solvers.model.expressions.functions import FUNCTIONS, Function
-from solvers.model.expressions.graph import Node, Op, operate
+from solvers.model.expressions.graph import Node, operate
 from solvers.model.special import divide, log, log1p, log_inv_logit, log_normal_cdf, log_rising
 from solvers.model.written.features import is_linear
 from solvers.model.written.scalars import placeholder, signed_sum, signed_terms
@@ -60,6 +61,7 @@ _LARGER = Function("larger exponent", 4, _larger_exponent)
 _RESCALED = Function("rescaled", 3, _rescaled)
 _LGAMMA_DIFFERENCE = Function("lgamma difference", 4, _lgamma_difference)
 _LOG1P_OR = Function("log1p or", 2, lambda x, far: jnp.where(jnp.abs(x) < 0.5, log1p(x), far))
+_GAMMA_PARTS = Function("gamma sign", 1, lambda x: gammasgn(stop_gradient(x))), FUNCTIONS["lgamma"]
 _LOGARITHMS = {
     "exp": Function("identity", 1, lambda x: x),
     "Phi": Function("log Phi", 1, log_normal_cdf),
@@ -104,7 +106,9 @@ def _sum(a: _Scaled, b: _Scaled, symbol: str = "+") -> _Scaled:
         excess = _call("expm1", _plus(a.exponent, b.exponent))
         if b.exponent != _ZERO:
             return _Scaled(operate("negative", excess))
-        return _Scaled(operate("negative", _call("expm1", operate("negative", a[1]))), a.exponent)
+        return _Scaled(
+            operate("negative", _call("expm1", operate("negative", a.exponent))), a.exponent
+        )
     if a.exponent == b.exponent:
         return _Scaled(operate(symbol, a.factor, b.factor), a.exponent)
     common = graph.apply(_LARGER, *a, *b)
@@ -170,12 +174,13 @@ def stabilised(body: Node, outcome: Node, ends: Ends, arguments: frozenset[Node]
             return from_the_ends(node)
         if name in _LOGARITHMS:
             return _Scaled(_ONE, graph.apply(_LOGARITHMS[name], plain(inputs[0])))
-        if name == "^" and (inputs[1].variables or _holds_an_input(inputs[1])):
+        if name == "^" and (
+            inputs[1].variables or not arguments.isdisjoint(graph.walk(inputs[1:]))
+        ):
             return _Scaled(_ONE, _times(plain(inputs[1]), _log(scaled(inputs[0]))))
         if name.startswith("^") or name in ("sqrt", "abs", "negative"):
             factor, exponent = scaled(inputs[0])
-            power = {"sqrt": 0.5, "abs": 1, "negative": 1}.get(name) or name[1:]
-            exponent = _times(exponent, inputs[1] if name == "^" else graph.number(float(power)))
+            exponent = _times(exponent, _power_of(node))
             is_unchanged = factor == _ONE and name != "negative"
             factor = factor if is_unchanged else graph.apply(node.payload, factor, *inputs[1:])
             return _Scaled(factor, exponent)
@@ -190,7 +195,7 @@ def stabilised(body: Node, outcome: Node, ends: Ends, arguments: frozenset[Node]
                 *(a if a == b else _call(name, plain(inputs[0]), a, b) for a, b in choices)
             )
         if name == "tgamma":
-            return _Scaled(_ONE, _call("lgamma", plain(inputs[0])))
+            return _Scaled(*(graph.apply(f, plain(inputs[0])) for f in _GAMMA_PARTS))
         return _Scaled(plain(node))
 
     def from_the_ends(linear: Node) -> _Scaled:
@@ -222,8 +227,12 @@ def _is_square_of_linear(node: Node) -> bool:
     return node.function_name == "^2" and is_linear(node.inputs[0])
 
 
-def _holds_an_input(node: Node) -> bool:
-    return any(leaf.op is Op.CONSTANT for leaf in graph.walk([node]))
+def _power_of(node: Node) -> Node:
+    """Return the power to which an operation raises the size of its first input."""
+    name = node.function_name
+    if name.startswith("^"):
+        return node.inputs[1] if name == "^" else graph.number(int(name[1:]))
+    return graph.number(0.5 if name == "sqrt" else 1)
 
 
 def _slope(linear: Node) -> Node:

@@ -54,7 +54,7 @@ class WrittenDensity:
             placeholder(end) if self._has(end) and not self.discrete else None
             for end in ("lower", "upper")
         )
-        return Ends(lower and (_ZERO if self.starts_at_zero else lower), upper)
+        return Ends(_ZERO if lower is not None and self.starts_at_zero else lower, upper)
 
     @cached_property
     def _log_density(self) -> Node:
@@ -176,7 +176,8 @@ class WrittenDensity:
             jnp.where(is_found, *pair) for pair in zip((centres, widths), whole, strict=True)
         )
         peaks = list(map(Peak, centres, widths))
-        return peaks[len(curves) > 2 :], is_unbounded
+        # The peak of a whole mixture is near that of one of its components.
+        return peaks[1:] if len(self._components) > 1 else peaks, is_unbounded
 
     def _kinks(
         self, values: dict[str, Array], searched: tuple[Array, Array], unit: float

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.model.expressions import graph
+from solvers.model.expressions.functions import FUNCTIONS
 from solvers.model.expressions.graph import ExpressionError, Node, Op, fold, walk
 from solvers.spec import limits
 
@@ -125,7 +126,8 @@ def _gathered(density: Node) -> Node:
     """Make one argument of the terms that are free of the outcome, as in x - a - b * z."""
 
     def rule(node: Node, inputs: list[Node]) -> Node:
-        node = Node(node.op, node.shape, inputs, node.payload) if node.variables else node
+        if node.variables:
+            node = _with_cusp_shown(Node(node.op, node.shape, inputs, node.payload))
         terms = list(signed_terms(node))
         free = [(sign, term) for sign, term in terms if not term.variables]
         if sum(bool(term.parameters) for _, term in free) < 2:
@@ -135,6 +137,17 @@ def _gathered(density: Node) -> Node:
         return signed_sum([*(term for term in terms if term[1].variables), (lead, together)])
 
     return fold([density], rule)[0]
+
+
+def _with_cusp_shown(node: Node) -> Node:
+    """Write sqrt(z^2) and (z^2)^q with `abs`, which marks a kink."""
+    if node.function_name not in ("sqrt", "^"):
+        return node
+    base, *exponent = node.inputs
+    if not base.variables or base.function_name != "^2":
+        return node
+    size = graph.apply(FUNCTIONS["abs"], *base.inputs)
+    return graph.operate("^", size, graph.operate("+", *exponent * 2)) if exponent else size
 
 
 def _arguments(density: Node) -> list[Node]:

@@ -8,7 +8,12 @@ from solvers.model.metrics import Entrywise
 from solvers.model.observations.statement import Statement
 from solvers.model.observations.zeros import without_dead_rows
 from solvers.model.terms import Condition, Contribution, Term
-from solvers.model.written.features import is_location
+from solvers.model.written.features import (
+    is_location,
+    kink_equations,
+    kinks,
+    needs_positive_outcome,
+)
 from solvers.model.written.rule import OUTCOME, WrittenDensity
 from solvers.model.written.scalars import placeholder, separate
 from solvers.spec import limits
@@ -44,12 +49,7 @@ def written_density(statement: Statement) -> Contribution:
         starts_at_zero="lower" in ends and not statement.limits["lower"].any(),
         discrete=spec.discrete,
     )
-    if spec.discrete and rule.moving_kinks:
-        detail = (
-            "This mass function has a jump or a kink that moves with a parameter, like the edge "
-            "of a support. It then has no derivative, and the theory does not apply."
-        )
-        raise statement.refusal(detail, "irregular_model")
+    _require_regular(rule, statement)
     shape = graph.common_shape([density, *ends.values()])
     # A shift changes no information, so rows that differ only by one are integrated once.
     for index in () if ends or spec.discrete else range(len(inputs)):
@@ -59,3 +59,24 @@ def written_density(statement: Statement) -> Contribution:
     entries = tuple((a, b, statement.count) for a, b in pairs)
     metric = Entrywise(entries, rule, (*inputs, *ends.values()))
     return Contribution([Term(shape, tuple(arguments), metric, pointer=pointer)], conditions)
+
+
+def _require_regular(rule: WrittenDensity, statement: Statement) -> None:
+    if rule.discrete and rule.moving_kinks:
+        detail = (
+            "This mass function has a jump or a kink that moves with a parameter, like the edge "
+            "of a support. It then has no derivative, and the theory does not apply."
+        )
+        raise statement.refusal(detail, "irregular_model")
+    if not rule.discrete and any(kink.function_name in ("==", "!=") for kink in kinks(rule.body)):
+        raise statement.refusal(
+            'A continuous density has no mass at a point. For counts, add "discrete": true. For a '
+            "hurdle model, write a bernoulli statement beside one for the continuous part."
+        )
+    has_end = "lower" in statement.limits or "upper" in statement.limits
+    if not has_end and needs_positive_outcome(rule.body, OUTCOME):
+        raise statement.refusal(
+            "This density is undefined for outcomes of one sign. Give its support, such as "
+            "a `lower` of 0."
+        )
+    kink_equations(rule.body)  # refuses kinks that could not be found
