@@ -11,7 +11,8 @@ from solvers.model.model import Inputs
 from solvers.spec.status import FAULTS_OF_A_DENSITY, Status
 from solvers.transport.lanes import RUNNING, Lanes, Trial, View
 
-MOST_STEPS = 1000
+_MOST_STEPS = 1000
+_MOST_SCOUT_STEPS = 250  # at its low accuracy, a scout that needs more is lost in rounding
 _ROUNDING = 4 * sys.float_info.epsilon
 # Dopri8's own estimate vanishes for y' = y at a step of 1.65, where the true error is 1.3e-6.
 # This floor, of the same order in the step, covers such blind spots.
@@ -104,7 +105,8 @@ def judge(
     crossings = lanes.crossings + (crossed & (accepted | (in_doubt & out_of_doubts)))
     ended |= lanes.scout & (crossings > 1)
     noise = jnp.maximum(there.noise, jnp.where(trial.landing, here.blur + there.blur, 0))
-    status = jnp.where(lanes.attempts >= MOST_STEPS, Status.TOLERANCE_NOT_MET, RUNNING)
+    most_steps = jnp.where(lanes.scout, _MOST_SCOUT_STEPS, _MOST_STEPS)
+    status = jnp.where(lanes.attempts >= most_steps, Status.TOLERANCE_NOT_MET, RUNNING)
     cause = jnp.where(kinked & ~trial.outside, Status.NOT_SMOOTH, Status.MISSES_SURFACE)
     cause = jnp.where(is_beyond_quadrature & ~trial.outside, there.status, cause)
     status = jnp.where(accepted & trial.landing, Status.OK, jnp.where(ended, cause, status))
