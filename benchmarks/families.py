@@ -31,7 +31,6 @@ _REGRESSIONS = {
     "negative binomial": {"distribution": "neg_binomial_2(exp(X @ beta), k)"},
     "Student t": {"distribution": "student_t(k, X @ beta, 1)"},
     "Student t, written": {"log_density": "-(k + 1) / 2 * log1p((x - X @ beta)^2 / k)"},
-    "censored gamma": {"distribution": "gamma(k, exp(X @ beta))", "censor_above": "end"},
 }
 
 
@@ -83,8 +82,7 @@ def rows() -> None:
                 design = np.column_stack([np.ones(count), random.normal(size=(count, 2))])
                 end = random.uniform(0.5, 3, count)
                 request = _request(parameters, observation, "k", X=design, end=end)
-                points = 2 if "gamma" in name else 32
-                timing = service.time(with_points(request, ranges, points), repeats=1)
+                timing = service.time(with_points(request, ranges, 32), repeats=1)
                 assert np.isfinite(timing.sample).all()
                 seconds.append(timing.per_point)
             row(name, *(three_digits(1e3 * s) for s in seconds), f"{seconds[1] / seconds[0]:.1f}")

@@ -34,7 +34,8 @@ def _block_width(working_numbers: int) -> int:
     needs many lanes to be busy at all.
     """
     if jax.default_backend() == "cpu":
-        width = min(max(2**14 // working_numbers, 32), 512, 2**22 // working_numbers)
+        fewest = min(max(2**20 // working_numbers, 4), 32)
+        width = min(max(2**14 // working_numbers, fewest), 512, 2**22 // working_numbers)
     else:
         width = min(2**25 // working_numbers, 2**16)
     return 1 << max(width.bit_length() - 1, 0)
