@@ -32,7 +32,7 @@ def _outcomes(distribution, low, high):
         return x[distribution.pmf(x) > 0], distribution.pmf(x)[distribution.pmf(x) > 0]
     # Gauss's rule in the probability, on panels that shrink toward each tail. Some are cut at the
     # median, where Laplace's density has its kink.
-    tails = np.geomspace(1e-11, 0.5, 40)
+    tails = np.geomspace(1e-12, 0.5, 40)
     ends = distribution.cdf([low, high])
     edges = np.unique(np.clip([*tails, *1 - tails], *ends))
     nodes, weights = np.polynomial.legendre.leggauss(8)

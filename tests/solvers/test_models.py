@@ -50,9 +50,10 @@ def test_limits_that_coincide_leave_a_binary_outcome():
 def test_the_slopes_of_a_censored_table_are_those_of_the_quadrature():
     """A `lower` that cuts nothing off sends the same model through the quadrature."""
     tobit = {"name": "x", "distribution": "normal(mu, s)", "censor_below": 0}
-    points = {"mu": [-3, 0, 2], "s": [1, 2, 0.5]}
+    # The first residual is about 50, and the quadrature's cautious estimate would withhold it.
+    fields = {"points": {"mu": [-3, 0, 2], "s": [1, 2, 0.5]}, "tolerance": 1e-4}
     by_table, by_quadrature = (
-        check(model({"mu": {}, "s": POSITIVE}, tobit | extra), "mu", "flat", points=points).residual
+        check(model({"mu": {}, "s": POSITIVE}, tobit | extra), "mu", "flat", **fields).residual
         for extra in [{}, {"lower": -1e9}]
     )
     assert np.isfinite(by_table).all()

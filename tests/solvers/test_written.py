@@ -111,6 +111,14 @@ def test_a_sum_with_a_power_law_tail():
     np.testing.assert_allclose(at_every_point({"r": list(r)}, **written).ravel(), expected, 1e-8)
 
 
+def test_a_sum_goes_on_past_impossible_outcomes():
+    """Only even outcomes occur, and half the outcome is geometric."""
+    written = {"log_density": "log(1 + cos(pi * x)) - a * x / 2", "lower": 0, "discrete": True}
+    a = np.array([0.3, 1.0])
+    found = at_every_point({"a": list(a)}, **written)
+    np.testing.assert_allclose(found.ravel(), np.exp(a) / np.expm1(a) ** 2, 1e-9)
+
+
 def test_a_cusp():
     p = np.array([0.8, 1, 1.2, 1.5, 3.3])
     grid = {"m": [0.5], "s": [2], "p": list(p)}

@@ -141,7 +141,9 @@ class _Marcher:
             astray = jnp.where(sides != branch, nodes.weights, 0)
             error += jnp.stack([jnp.sum(astray * square, axis=0) for square in squares])
 
-        beyond = jnp.stack([square[-1] for square in squares]) * nodes.tail_factor
+        # One outcome may be impossible where its neighbours are not.
+        ends = [square.max(axis=0) if density.discrete else square[-1] for square in squares]
+        beyond = jnp.stack(ends) * nodes.tail_factor
         has_faded = _every(beyond <= _NEGLIGIBLE * measure) & (nodes.distance[-1] >= arms.reach)
         has_faded &= ~(height[-1] > height[-2]) & (height[-1] < arms.summit - 10)
         walls = march.walls + is_wall
