@@ -3,6 +3,7 @@
 import numpy as np
 
 from solvers.model.expressions.graph import Node, Op
+from solvers.model.expressions.habits import RANDOM_EFFECT
 from solvers.model.expressions.parser import parse_expression, parse_scalar
 from solvers.model.expressions.scope import Scope
 from solvers.model.model import Formulas, Model
@@ -89,8 +90,8 @@ def _scope(spec: ModelSpec, space: Space) -> Scope:
     for position, observation in enumerate(spec.observations or []):
         if observation.name in observed or observation.name in nodes | spec.definitions:
             detail = f"{observation.name!r} is already declared. " + (
-                "A prior goes in the request's `prior`, not among the observations. A random "
-                "effect goes in the covariance, as in multi_normal(mu, s^2 * eye(5) + tau^2)."
+                "A prior goes in the request's `prior`, not among the observations. "
+                f"{RANDOM_EFFECT}."
                 if observation.name in space.shapes
                 else "Rename one. A prior needs no data: give the sample size as `count`."
             )

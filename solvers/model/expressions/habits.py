@@ -43,6 +43,9 @@ _NAMES = {
     "genpareto": "gpd(sigma, xi)",
     "diag": "diag_matrix(v)",
 }
+RANDOM_EFFECT = (
+    "A random effect goes in the covariance, as in multi_normal(mu, s^2 * eye(5) + tau^2)"
+)
 CHARACTERS = {
     ";": "Remove it",
     "%": "The matrix product is @",

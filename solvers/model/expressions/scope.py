@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from solvers.model.expressions import composites, graph
 from solvers.model.expressions.functions import COMPARISONS, FUNCTIONS, NAMED_NUMBERS
 from solvers.model.expressions.graph import ExpressionError, Node, Op
-from solvers.model.expressions.habits import respelling
+from solvers.model.expressions.habits import RANDOM_EFFECT, respelling
 from solvers.spec import limits
 from solvers.spec.errors import quoted, suggestion
 from solvers.spec.fields import Floats
@@ -72,8 +72,8 @@ class Scope:
             raise ExpressionError(f"{quoted(name)} holds an outcome, so only a density can use it")
         if name in self._observed:
             raise ExpressionError(
-                f"{quoted(name)} is an observation, and the statements are independent. A random "
-                "effect goes in the covariance, as in multi_normal(mu, s^2 * eye(5) + tau^2)",
+                f"{quoted(name)} is an observation, and the statements are independent. "
+                + RANDOM_EFFECT,
                 "unknown_name",
             )
         remedy = suggestion(name, self.nodes).removesuffix(".")

@@ -58,13 +58,16 @@ def without_dead_rows(
         return _Facts(node, zero, fixed)
 
     results = graph.fold(arguments, rule)
-    dead = valid_value is not None and reduce(np.logical_and, (facts.fixed for facts in results))
-    if valid_value is None or not np.any(dead):
-        return [facts.node for facts in results]
+    held = [facts.node for facts in results]
+    if valid_value is None:
+        return held
+    dead = reduce(np.logical_and, (facts.fixed for facts in results))
+    if not dead.any():
+        return held
     mask, where = constant(np.asarray(dead)), FUNCTIONS["where"]
     return [
         graph.apply(where, mask, graph.number(valid_value), node) if node.parameters else node
-        for node, _, _ in results
+        for node in held
     ]
 
 

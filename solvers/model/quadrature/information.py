@@ -9,7 +9,7 @@ from jax.lax import stop_gradient
 
 from solvers.model.quadrature.arms import ABOVE, BELOW, OBSERVED, lay_out
 from solvers.model.quadrature.density import Density
-from solvers.model.quadrature.marching import LEAST_MASS, integrate
+from solvers.model.quadrature.marching import LEAST_MASS, diagonal, integrate
 from solvers.model.special import ROUNDING
 from solvers.spec.status import Status
 
@@ -42,7 +42,7 @@ def information_of(density: Density) -> Integral:
         size += chances[first] * chances[second] * _outer(means[first] - means[second])
     information = size - chances[OBSERVED] * _outer(means[OBSERVED])
 
-    size = jnp.einsum("iil->il", size)
+    size = diagonal(size)
     relative = sums.error.sum(axis=1)
     relative = 2 * (relative[0] + relative[1:]) + ROUNDING * (16 + jnp.abs(arms.top[0]))
     relative += (chances[OBSERVED] > 0) & (chances[OBSERVED] < 1e10 * LEAST_MASS)

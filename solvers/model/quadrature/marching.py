@@ -56,11 +56,11 @@ def integrate(density: Density, arms: Arms) -> Sums:
         return (_some(march.status == _RUNNING) & _every(march.status <= Status.OK)).any()
 
     done = jax.lax.while_loop(is_unfinished, marcher.advance, marcher.set_out())
-    error, diagonal = stop_gradient((done.error, _diagonal(done.products)))
+    error, sizes = stop_gradient((done.error, diagonal(done.products)))
     if density.rounding is not None:
         rounding = stop_gradient(density.rounding(arms.start + arms.direction * done.typical))
-        error += jnp.where(done.typical > 0, rounding, 0) * diagonal
-    error /= marcher.yardstick(diagonal, least_spread=1e-9)
+        error += jnp.where(done.typical > 0, rounding, 0) * sizes
+    error /= marcher.yardstick(sizes, least_spread=1e-9)
     is_lost = (done.status == Status.OK) & ~_every(error < _LOST)
     status = jnp.where(is_lost, Status.INTEGRATION_FAILED, done.status)
     return Sums(done.products, error, status)
@@ -90,11 +90,11 @@ class _Marcher:
             status=jnp.where(arms.top == np.inf, Status.NO_FINITE_INTEGRAL, status),
         )
 
-    def yardstick(self, diagonal: Array, least_spread: float = 1e-3) -> Array:
+    def yardstick(self, sizes: Array, least_spread: float = 1e-3) -> Array:
         """Return what each arm's error is measured against: its zone, and the observed zone."""
         zone, offsets = self._arms.zone, self._arms.offsets
         totals = sum(
-            jnp.where((zone == other) | (other == OBSERVED), diagonal[:, arm, None], 0)
+            jnp.where((zone == other) | (other == OBSERVED), sizes[:, arm, None], 0)
             for arm, other in enumerate(zone)
         )
         # A score that is constant but for rounding must not be resolved.
@@ -108,8 +108,8 @@ class _Marcher:
         height = density.log_weight(y) - arms.top
         squares, products = self._integrals(y, height, nodes, march.rough)
 
-        nodes, y, height, added = stop_gradient((nodes, y, height, _diagonal(products)))
-        running, trial = march.status == _RUNNING, stop_gradient(_diagonal(march.products)) + added
+        nodes, y, height, added = stop_gradient((nodes, y, height, diagonal(products)))
+        running, trial = march.status == _RUNNING, stop_gradient(diagonal(march.products)) + added
         spectra = jnp.abs(jnp.stack([jnp.tensordot(panels.spectrum, s, 1) for s in squares], 1))
         last = jnp.where(nodes.is_exact, 0, spectra[0] + spectra[1])
         middle = spectra[2] + spectra[3] + 1e-300
@@ -202,7 +202,7 @@ def _gram_slope(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
     return _gram(*primals), half + half.swapaxes(0, 1)
 
 
-def _diagonal(products: Array) -> Array:
+def diagonal(products: Array) -> Array:
     return jnp.stack([products[index, index] for index in range(len(products))])
 
 

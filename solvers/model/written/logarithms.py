@@ -103,12 +103,9 @@ def _plain(value: _Scaled) -> Node:
 
 def _sum(a: _Scaled, b: _Scaled, symbol: str = "+") -> _Scaled:
     if symbol == "-" and a.factor == b.factor == _ONE and _ZERO in (a.exponent, b.exponent):
-        excess = _call("expm1", _plus(a.exponent, b.exponent))
-        if b.exponent != _ZERO:
-            return _Scaled(operate("negative", excess))
-        return _Scaled(
-            operate("negative", _call("expm1", operate("negative", a.exponent))), a.exponent
-        )
+        # 1 - e^b, or else e^a - 1 as e^a (1 - e^-a), which cannot overflow where it is positive.
+        gap = b.exponent if b.exponent != _ZERO else operate("negative", a.exponent)
+        return _Scaled(operate("negative", _call("expm1", gap)), a.exponent)
     if a.exponent == b.exponent:
         return _Scaled(operate(symbol, a.factor, b.factor), a.exponent)
     common = graph.apply(_LARGER, *a, *b)

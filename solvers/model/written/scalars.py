@@ -11,6 +11,9 @@ from solvers.model.expressions.functions import FUNCTIONS
 from solvers.model.expressions.graph import ExpressionError, Node, Op, fold, walk
 from solvers.spec import limits
 
+_ONE_OBSERVATION = (
+    "Write the density of one observation: vectors in it make the rows, with no `sum`"
+)
 _TERMS = ("+", "-", "negative")
 
 
@@ -69,7 +72,7 @@ def _require_short(density: Node) -> None:
     if count > limits.DENSITY_OPERATIONS:
         raise ExpressionError(
             f"This passes the limit of {limits.DENSITY_OPERATIONS} operations on the outcome. "
-            "Write the density of one observation: vectors in it make the rows, with no `sum`",
+            + _ONE_OBSERVATION,
             "limit_exceeded",
         )
 
@@ -95,7 +98,7 @@ def _elementwise(density: Node) -> Node:
         if node.size > limits.MIXTURE_COMPONENTS:
             raise ExpressionError(
                 f"A sum over the outcome passes the limit of {limits.MIXTURE_COMPONENTS} terms. "
-                "Write the density of one observation: vectors in it make the rows, with no `sum`",
+                + _ONE_OBSERVATION,
                 "limit_exceeded",
             )
         return [element(node, index) for index in np.ndindex(node.shape)]
