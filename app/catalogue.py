@@ -7,8 +7,22 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from solvers.spec.answers import Answer, CheckAnswer, InformationAnswer, PriorAnswer
-from solvers.spec.requests import CheckRequest, InformationRequest, PriorRequest, Request
+from app.formats import Format
+from solvers.spec.answers import (
+    Answer,
+    CheckAnswer,
+    ExistenceAnswer,
+    InformationAnswer,
+    PriorAnswer,
+)
+from solvers.spec.errors import Refusal
+from solvers.spec.requests import (
+    CheckRequest,
+    ExistenceRequest,
+    InformationRequest,
+    PriorRequest,
+    Request,
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +31,12 @@ class Question:
     summary: str
     request: type[Request]
     answer: type[Answer]
+    forms: tuple[Format, ...] = tuple(Format)
+
+    def require_form(self, form: Format, code: str) -> None:
+        if form not in self.forms:
+            detail = f"This answer holds no arrays, so it has no {form} form. Ask for JSON."
+            raise Refusal(code, detail)
 
 
 QUESTIONS = [
@@ -24,6 +44,13 @@ QUESTIONS = [
     Question("check", "How far a prior is from matching.", CheckRequest, CheckAnswer),
     Question(
         "information", "The Fisher information matrix.", InformationRequest, InformationAnswer
+    ),
+    Question(
+        "existence",
+        "Whether a prior meets a criterion, and how many do.",
+        ExistenceRequest,
+        ExistenceAnswer,
+        forms=(Format.JSON,),
     ),
 ]
 

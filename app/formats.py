@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import orjson
 
-from solvers.spec.answers import Answer
+from solvers.spec.answers import Answer, PointwiseAnswer
 from solvers.spec.status import Status
 
 _CSV_NUMBERS_PER_WRITE = 2**18
@@ -39,6 +39,7 @@ def write_answer(answer: Answer, form: Format, file: BinaryIO) -> None:
         case Format.NPZ:
             _write_npz(answer, file)
         case Format.CSV:
+            assert isinstance(answer, PointwiseAnswer)
             _write_csv(answer, file)
 
 
@@ -69,7 +70,7 @@ def _write_npz(answer: Answer, file: BinaryIO) -> None:
     np.savez(file, allow_pickle=False, metadata=_json(metadata).decode(), **arrays)
 
 
-def _columns(answer: Answer) -> Iterator[tuple[str, np.ndarray]]:
+def _columns(answer: PointwiseAnswer) -> Iterator[tuple[str, np.ndarray]]:
     """Yield each scalar quantity at the points, coordinates first."""
     yield from answer.coordinates.items()
     document = as_document(answer)
@@ -81,7 +82,7 @@ def _columns(answer: Answer) -> Iterator[tuple[str, np.ndarray]]:
             yield name + suffix, array[(..., *index)]
 
 
-def _write_csv(answer: Answer, file: BinaryIO) -> None:
+def _write_csv(answer: PointwiseAnswer, file: BinaryIO) -> None:
     shape, columns = answer.status.shape, list(_columns(answer))
     header = io.StringIO()
     csv.writer(header, lineterminator="\n").writerow([*(name for name, _ in columns), "failure"])

@@ -1,4 +1,4 @@
-"""Information by brute force from SciPy's distributions, sharing no code with the solver."""
+"""Moments of the score by brute force from SciPy, sharing no code with the solver."""
 
 from itertools import pairwise, product
 
@@ -40,9 +40,16 @@ def _outcomes(distribution, low, high):
     return distribution.ppf(chances), np.outer(np.diff(edges) / 2, weights).ravel()
 
 
-def information(make, theta, lower=-np.inf, upper=np.inf, censor_below=None, censor_above=None):
+def information(make, theta, **limits):
+    scores, weights = weighted_scores(make, theta, **limits)
+    return (scores * weights) @ scores.T
+
+
+def weighted_scores(make, theta, lower=-np.inf, upper=np.inf, censor_below=None, censor_above=None):
     """`make` turns the parameters into a distribution. Limits of counts are whole numbers."""
     here = make(*theta)
+    if not hasattr(here, "ppf"):
+        return _vector_scores(make, theta)
     edge = 1 if is_discrete(here) else 0
     low = lower if censor_below is None else censor_below
     high = upper if censor_above is None else censor_above
@@ -57,11 +64,10 @@ def information(make, theta, lower=-np.inf, upper=np.inf, censor_below=None, cen
         return np.append(log_density(there, x), groups) - np.log(total)
 
     weights = np.append(chances, [here.sf(a) - here.sf(b) for a, b in tails])
-    scores = differences(log_chances, theta, step=1e-5)
-    return (scores * weights / weights.sum()) @ scores.T
+    return differences(log_chances, theta, step=1e-5), weights / weights.sum()
 
 
-def vector_information(make, theta):
+def _vector_scores(make, theta):
     """For a multinomial, by enumeration, or a normal vector, by Gauss-Hermite."""
     here = make(*theta)
     if is_discrete(here):
@@ -69,12 +75,11 @@ def vector_information(make, theta):
         x = counts[counts.sum(axis=1) == here.n]
         weights = here.pmf(x)
     else:
-        nodes, each = np.polynomial.hermite_e.hermegauss(3)
+        nodes, each = np.polynomial.hermite_e.hermegauss(4)
         z = np.array([*product(nodes, repeat=here.dim)])
         x = here.mean + z @ np.linalg.cholesky(here.cov).T
         weights = np.prod([*product(each / each.sum(), repeat=here.dim)], axis=1)
-    scores = differences(lambda moved: log_density(make(*moved), x), theta)
-    return (scores * weights) @ scores.T
+    return differences(lambda moved: log_density(make(*moved), x), theta), weights
 
 
 def assert_same_information(got, expected, tolerance):

@@ -5,10 +5,11 @@ import pytest
 
 from solvers.questions import ask
 from solvers.spec.errors import Refusal
-from solvers.spec.requests import CheckRequest, InformationRequest, PriorRequest
+from solvers.spec.requests import CheckRequest, ExistenceRequest, InformationRequest, PriorRequest
 from solvers.spec.validation import validate
 
 POSITIVE = {"lower": 0}
+SECOND_ORDER = {"kind": "matching", "order": 2}
 NORMAL = {"parameters": {"mu": {}, "sigma": POSITIVE}, "observations": ["x ~ normal(mu, sigma)"]}
 
 
@@ -35,6 +36,10 @@ def check(model, interest, prior="matching", **fields):
     return ask(
         validate(CheckRequest, {"model": model, "interest": interest, "prior": prior, **fields})
     )
+
+
+def existence(model, interest, prior=SECOND_ORDER):
+    return ask(validate(ExistenceRequest, {"model": model, "interest": interest, "prior": prior}))
 
 
 def information(model, **fields):

@@ -15,7 +15,7 @@ from rich.progress import Progress
 from app.catalogue import QUESTIONS, Question, examples
 from app.command.replies import Reply, local_reply, remote_reply
 from app.command.request_files import read_request_file
-from app.command.summary import pretty_request, print_notes, print_summary
+from app.command.summary import pretty_request, print_evidence, print_notes, print_summary
 from app.device import open_device
 from app.formats import Format
 from app.settings import Settings
@@ -39,6 +39,8 @@ def _reporting_refusals() -> Iterator[None]:
         yield
     except Refusal as refusal:
         _err.print(f"Error ({refusal.code}): {refusal}")
+        if refusal.evidence:
+            print_evidence(refusal.evidence.model_dump(exclude_none=True), _err)
         raise typer.Exit(1) from None
 
 
@@ -63,6 +65,7 @@ def _add_command(question: Question) -> None:
         with _reporting_refusals():
             document, sources = read_request_file(file)
             form = _format_of(output, as_json, sources)
+            question.require_form(form, "invalid_option")
             request = validate(question.request, document)
             with Progress(console=_err, transient=True, disable=not _err.is_terminal) as bar:
                 task = bar.add_task("Solving", total=None)

@@ -14,6 +14,7 @@ from app.catalogue import Question
 from app.formats import Format, as_document, write_answer
 from solvers.spec.answers import Answer
 from solvers.spec.errors import Refusal
+from solvers.spec.evidence import Evidence
 
 _CONNECT_TIMEOUT_S = 10
 
@@ -40,7 +41,10 @@ def remote_reply(url: str, question: Question, request: Any, form: Format) -> Re
             problem = response.json()
             if problem["code"] == "not_found":
                 raise Refusal("no_server", "Give --url the service's address, without a route.")
-            raise Refusal(problem["code"], problem["detail"], problem.get("pointer"))
+            evidence = Evidence(**problem["evidence"]) if "evidence" in problem else None
+            raise Refusal(
+                problem["code"], problem["detail"], problem.get("pointer"), evidence=evidence
+            )
         response.raise_for_status()
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         detail = f"No answer from {url} ({error}). Check --url, and that the service is running."

@@ -10,11 +10,15 @@ from rich.table import Table
 _LINE = 84
 _ROWS = 12
 _MATRICES = 3
+_LEVELS = 4
 
 
 def print_summary(answer: dict[str, Any], console: Console) -> None:
     """Print an answer's document, which may hold arrays or, from a server, lists."""
-    if "information" in answer:
+    if "verdict" in answer:
+        console.print(f"Verdict: {answer['verdict']}\n{answer['summary']}")
+        print_evidence(answer["evidence"], console)
+    elif "information" in answer:
         _print_matrices(answer, console)
     else:
         _print_values(answer, "log_prior" if "log_prior" in answer else "residual", console)
@@ -23,7 +27,7 @@ def print_summary(answer: dict[str, Any], console: Console) -> None:
 
 def print_notes(answer: dict[str, Any], console: Console) -> None:
     """Print what a reader must know besides the values."""
-    if "prior" in answer:
+    if "prior" in answer and "verdict" not in answer:
         console.print(_describe_prior(answer["prior"]))
     for cause, failure in answer.get("failures", {}).items():
         console.print(
@@ -32,6 +36,16 @@ def print_notes(answer: dict[str, Any], console: Console) -> None:
         )
     for warning in answer.get("warnings", []):
         console.print(f"Warning: {warning}")
+
+
+def print_evidence(evidence: dict[str, Any], console: Console) -> None:
+    console.print(f"At {_point(evidence['at'])}:")
+    columns = {"remainder": 3, "remainder_floor": 1, "defect": 5, "noise_floor": 1}
+    table = _table("field", "finding", *columns)
+    for test in evidence["tests"]:
+        numbers = (f"{test[k]:.{digits}g}" if k in test else "" for k, digits in columns.items())
+        table.add_row(test["field"], test["finding"], *numbers)
+    console.print(table)
 
 
 def pretty_request(value: Any, indent: str = "") -> str:
@@ -47,9 +61,10 @@ def pretty_request(value: Any, indent: str = "") -> str:
 
 
 def _describe_prior(prior: dict[str, Any]) -> str:
-    text = f"Prior: {prior['kind']}"
+    text = f"Prior: {prior['kind']}" + (" to second order" if prior.get("order") == 2 else "")
     if boundary := prior.get("boundary"):
         surface = boundary.get("surface")
+        surface = ", ".join(surface) if isinstance(surface, list) else surface
         where = f"on {surface}" if surface else "everywhere, since that solves the equation"
         text += f", equal to {boundary['value']} {where}"
     return f"{text}\nReference: {_point(prior['reference'])}"
@@ -79,16 +94,31 @@ def _number(value: float) -> str:
 
 def _print_values(answer: dict[str, Any], field: str, console: Console) -> None:
     values = np.asarray(answer[field], dtype=float)
+    shape = values.shape[: values.ndim - isinstance(answer.get("interest"), list)]
     low, high = (_number(f.reduce(values, axis=None)) for f in (np.fmin, np.fmax))
-    error = answer["error_estimate"]
+    error, size = answer["error_estimate"], int(np.prod(shape))
     spread = f"from {low} to {high}, with an estimated error of at most {error:.1e}"
-    console.print(f"{field} at {values.size:,} point(s): {'all null' if low == 'null' else spread}")
-    indices = _sample(values.shape, _ROWS)
-    table = _table(*_location(answer["axes"], indices[0]), field)
-    for index in indices:
-        table.add_row(*_location(answer["axes"], index).values(), _number(values[index]))
-    console.print(table)
-    _note_omissions(len(indices), values.size, console)
+    console.print(f"{field} at {size:,} point(s): {'all null' if low == 'null' else spread}")
+    indices, columns = _sample(shape, _ROWS), _columns(answer, field)
+    interests = answer["interest"] if len(shape) < values.ndim else [""]
+    for position, interest in enumerate(interests):
+        if interest:
+            console.print(f"For {interest}:")
+        table = _table(*_location(answer["axes"], indices[0]), *columns)
+        for index in indices:
+            numbers = (_number(np.ravel(column[index])[position]) for column in columns.values())
+            table.add_row(*_location(answer["axes"], index).values(), *numbers)
+        console.print(table)
+    _note_omissions(len(indices), size, console)
+
+
+def _columns(answer: dict[str, Any], field: str) -> dict[str, np.ndarray]:
+    names = [name for name in ("first_order_residual", field) if name in answer]
+    columns = {name: np.asarray(answer[name], dtype=float) for name in names}
+    errors = np.asarray(answer.get("coverage_error", []), dtype=float)
+    for position, level in enumerate(answer.get("levels", [])[:_LEVELS]):
+        columns[f"coverage_error at {level:g}"] = errors[..., position]
+    return columns
 
 
 def _print_matrices(answer: dict[str, Any], console: Console) -> None:

@@ -26,7 +26,7 @@ def describe(question: Question) -> dict[str, Any]:
         if example.question == question.name
     }
     body = {"application/json": _schema(question.request) | {"examples": shown}}
-    forms: dict[str, Any] = {MEDIA_TYPES[form]: {} for form in Format}
+    forms: dict[str, Any] = {MEDIA_TYPES[form]: {} for form in question.forms}
     forms[MEDIA_TYPES[Format.JSON]] = _schema(question.answer)
     problem = {problems.MEDIA_TYPE: _schema(problems.Problem)}
     return {

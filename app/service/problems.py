@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from solvers.spec.errors import Refusal
+from solvers.spec.evidence import Evidence
 
 MEDIA_TYPE = "application/problem+json"
 _RETRY_AFTER_S = 2
@@ -22,6 +23,7 @@ class Problem(BaseModel):
     code: str
     detail: str = Field(description="The cause and the remedy.")
     pointer: str | None = Field(None, description="A JSON Pointer to the field at fault.")
+    evidence: Evidence | None = Field(None, description="Why there is no prior, or no verdict.")
 
 
 def problem_response(refusal: Refusal) -> Response:

@@ -69,6 +69,7 @@ def _add_route(question: Question) -> None:
     ) -> Response:
         for name in http.query_params.keys() - {"format"}:
             raise Refusal("invalid_query", f"Remove {quoted(name)}: the only query is `format`.")
+        question.require_form(form, "invalid_query")
         with tempfile.NamedTemporaryFile(prefix="matchprior-") as spool:
             await _spool_body(http, spool)
             head, request = spool.read(_CHECKED_AT_ONCE_BYTES + 1), None

@@ -1,7 +1,7 @@
 """What the rest of the solver knows about a criterion."""
 
-from collections.abc import Hashable
-from typing import NamedTuple, Protocol
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from jax import Array
 
@@ -9,22 +9,45 @@ from solvers.model.model import Formulas, Inputs
 
 
 class Flow(NamedTuple):
-    """A field at a batch of points. XLA drops the parts that a caller does not read."""
+    """Some fields at a batch of points. XLA drops the parts that a caller does not read."""
 
-    velocity: Array  # (parameters, points)
-    divergence: Array
-    divergence_size: Array  # before its terms cancel, which sets the scale of its rounding error
-    spread: Array  # (parameters, points): the unit in which to measure each parameter's error
-    noise: Array  # relative rounding error
-    branch: Array  # changes where the field may be discontinuous
-    status: Array
+    velocity: Any  # (fields, parameters, points)
+    divergence: Any  # (fields, points)
+    # Sizes before their terms cancel, which set the scale of the rounding error.
+    velocity_size: Any  # (fields, points), in spreads
+    divergence_size: Any
+    spread: Any  # (parameters, points): the unit in which to measure each parameter's error
+    noise: Any  # relative rounding error
+    branch: Any  # changes where a field may be discontinuous
+    status: Any
+
+    @property
+    def by_field(self) -> tuple[Any, ...]:
+        return self[:4]
+
+    def with_fields(self, parts: Iterable[Any]) -> "Flow":
+        return Flow._make([*parts, *self[4:]])
+
+    def rows(self, positions: Sequence[int]) -> "Flow":
+        xp = self.velocity.__array_namespace__()
+        return self.with_fields(xp.stack([part[k] for k in positions]) for part in self.by_field)
 
 
-class Field(Hashable, Protocol):
+class Fields(Hashable, Protocol):
+    """A prior meets the criterion when it solves the equation of every one of these."""
+
     @property
     def formulas(self) -> Formulas: ...
 
     @property
+    def names(self) -> tuple[str, ...]: ...
+
+    @property
     def working_numbers(self) -> int: ...
 
-    def __call__(self, theta: Array, inputs: Inputs) -> Flow: ...
+    def __call__(self, theta: Array, inputs: Inputs, /) -> Flow: ...
+
+
+def length(velocity: Any, spread: Any) -> Any:
+    """Measure vectors, whose last axes are (parameters, points), in spreads."""
+    return ((velocity / spread) ** 2).sum(axis=-2) ** 0.5

@@ -1,18 +1,81 @@
-"""The parameter of interest."""
+"""The parameters of interest, and the direction in which each is estimated."""
 
-from solvers.model.expressions.graph import Node
+from collections.abc import Sequence
+from functools import reduce
+from operator import mul
+
+import jax.numpy as jnp
+from jax import Array
+
+from solvers.model import tiles
+from solvers.model.derivatives import Rows
+from solvers.model.expressions.evaluate import Values, evaluate
+from solvers.model.expressions.graph import Node, Op
+from solvers.model.expressions.monotone import core_of
 from solvers.model.expressions.parser import parse_scalar
-from solvers.model.model import Model
+from solvers.model.information import Information
+from solvers.model.model import Formulas, Model, branch_code, kinks_of
+from solvers.model.structure import Structure, read_structure
+from solvers.model.terms import Term
+from solvers.model.tiles import Vector
 from solvers.spec.errors import Refusal
+from solvers.spec.status import Status
 
 
-def read_interest(text: str | None, model: Model, needed_by: str) -> Node:
-    if text is None:
+def read_interests(given: str | list[str] | None, model: Model, needed_by: str) -> tuple[Node, ...]:
+    if given is None:
         detail = f"{needed_by} needs an `interest`. Add one, such as {model.space.labels[0]!r}."
         raise Refusal("interest_needed", detail, "/interest")
-    interest = parse_scalar(text, model.scope, "/interest")
+    if isinstance(given, str):
+        return (_read(given, model, "/interest"),)
+    return tuple(_read(text, model, f"/interest/{k}") for k, text in enumerate(given))
+
+
+def _read(text: str, model: Model, pointer: str) -> Node:
+    interest = parse_scalar(text, model.scope, pointer)
     model.scope.note_source(interest, text, 0, len(text))  # it may have been reshaped
     if not interest.parameters:
         detail = "The interest is a constant. Give an expression of the parameters."
-        raise Refusal("degenerate_interest", detail, "/interest")
+        raise Refusal("degenerate_interest", detail, pointer)
     return interest
+
+
+def _as_term(interest: Node) -> Term:
+    """Write a sum over the blocks as rows, so that it does not couple them."""
+    core = core_of(interest).node
+    rows = core.inputs[0] if core.op is Op.SUM else core
+    return Term(rows.shape, (rows,))
+
+
+def structure_with(formulas: Formulas, interests: Sequence[Node]) -> Structure:
+    terms = [*formulas.terms, *map(_as_term, interests)]
+    return read_structure(formulas.space, terms, list(formulas.space.shapes))
+
+
+def branch_with(formulas: Formulas, interests: Sequence[Node], values: Values) -> Array:
+    return branch_code(formulas.kinks + kinks_of(interests, poles=True), values)
+
+
+class Heading:
+    """η = d / N at a batch of points, where d = I⁻¹∇ψ and N² = ∇ψ·d."""
+
+    def __init__(self, interest: Node, information: Information) -> None:
+        values = information.values
+        self.rows = Rows(_as_term(interest), information.structure)
+        gradient = self.gradient(values)
+        self.direction = information.factorisation.solve(gradient)
+        variance = tiles.dot(gradient, self.direction)
+        factors = evaluate(core_of(interest).factors, values)
+        sense = reduce(mul, map(jnp.sign, factors), jnp.ones(1))
+        self.per_length = sense / jnp.sqrt(variance)
+        self.velocity = {index: tile * self.per_length for index, tile in self.direction.items()}
+
+        defined = ~jnp.isnan(evaluate([interest], values)[0])
+        usable = defined & (sense != 0) & (variance > 0) & (variance < jnp.inf)
+        self.status = jnp.where(usable, Status.OK, Status.DEGENERATE_INTEREST)
+
+    def row_gradients(self, values: Values) -> dict[int, Array]:
+        return {index: self.rows.jacobian(index, values)[0] for index in self.rows.groups}
+
+    def gradient(self, values: Values) -> Vector:
+        return {i: self.rows.gather(g[:, None], i) for i, g in self.row_gradients(values).items()}

@@ -12,7 +12,7 @@ from jax import Array
 from solvers.model import tiles
 from solvers.model.expressions.evaluate import Values, evaluate
 from solvers.model.expressions.graph import is_affine
-from solvers.model.metrics import as_rows
+from solvers.model.metrics import add_to, as_rows
 from solvers.model.space import Space
 from solvers.model.structure import Group, Structure
 from solvers.model.terms import Term
@@ -96,9 +96,7 @@ class Rows:
         for j in self.groups:
             for r, rows in along_group(vector, values, self._structure.groups[j]).items():
                 tile = self.gather(rows, j, r)
-                tiles.add_to(
-                    matrix, (max(j, r), min(j, r)), tile if j >= r else tiles.transposed(tile)
-                )
+                add_to(matrix, (max(j, r), min(j, r)), tile if j >= r else tiles.transposed(tile))
 
 
 def by_name(vector: Vector, structure: Structure, space: Space) -> dict[str, Array]:

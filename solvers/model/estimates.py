@@ -9,11 +9,11 @@ from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 
 _TIGHTENING = 50
-_TIGHTEST = 1e-13
+TIGHTEST = 1e-13
 
 
 class Estimates(NamedTuple):
-    """NumPy or JAX arrays, one entry per point. A value counts only where its status is OK."""
+    """NumPy or JAX arrays, with the points last. A value counts only where its status is OK."""
 
     value: Any
     error: Any
@@ -40,6 +40,7 @@ class Estimates(NamedTuple):
         """Return these with NaN, and a cause, wherever the value is not known to be good."""
         xp = self.value.__array_namespace__()
         good = xp.isfinite(self.value) & (self.error <= tolerance)
+        good = good.all(axis=tuple(range(good.ndim - 1)))
         status = first_failure(self.status, xp.where(good, Status.OK, Status.TOLERANCE_NOT_MET))
         value, error, foot = (
             None if array is None else xp.where(status == Status.OK, array, xp.nan)
@@ -60,10 +61,10 @@ def refined(
 ) -> Estimates:
     """Repeat an attempt, more tightly each time, at the points that are not yet in tolerance."""
     estimates, aim = attempt(theta, tolerance).within(tolerance), tolerance
-    while aim > _TIGHTEST:
+    while aim > TIGHTEST:
         again = np.flatnonzero(estimates.status == Status.TOLERANCE_NOT_MET)
         if not again.size:
             break
-        aim = max(aim / _TIGHTENING, _TIGHTEST)
+        aim = max(aim / _TIGHTENING, TIGHTEST)
         estimates.put(again, attempt(theta[:, again], aim).within(tolerance))
     return estimates

@@ -10,10 +10,10 @@ from jax.lax import stop_gradient
 from scipy.cluster.hierarchy import DisjointSet
 
 from solvers.model import tiles
-from solvers.model.derivatives import Rows, along, by_name
+from solvers.model.derivatives import Rows, along, by_name, flatten
 from solvers.model.estimates import first_failure
 from solvers.model.expressions.evaluate import Values
-from solvers.model.metrics import ByArgument, LocalMetric
+from solvers.model.metrics import ByArgument, LocalMetric, add_to
 from solvers.model.model import Formulas
 from solvers.model.structure import Structure
 from solvers.model.terms import Term
@@ -31,41 +31,42 @@ class Information:
         self, formulas: Formulas, structure: Structure, values: Values, with_slopes: bool = False
     ) -> None:
         """`derivative_times` needs `with_slopes`. Differentiating from outside does not."""
-        self._formulas, self._structure, self._values = formulas, structure, values
+        self._formulas, self.space = formulas, formulas.space
+        self.structure, self.values = structure, values
         self.matrix: Matrix = {}
         self._uncertainty: Vector = {}  # of the diagonal, before any of its parts cancel
         self._error: Matrix = {}  # J' E J, where E bounds the error of G
-        self._terms: list[tuple[Rows, LocalMetric]] = []
+        self.terms: list[tuple[Rows, LocalMetric]] = []
         names = frozenset().union(*(group.names for group in structure.groups))
         for term in structure.row_blocks:
             varying = [a for a, node in enumerate(term.arguments) if node.parameters & names]
             if term.metric and varying:
                 metric = term.metric.at(term.shape, values, varying, with_slopes)
-                self._terms.append((Rows(term, structure), metric))
-                self._add_term(*self._terms[-1])
+                self.terms.append((Rows(term, structure), metric))
+                self._add_term(*self.terms[-1])
 
     def _add_term(self, rows: Rows, metric: LocalMetric) -> None:
-        jacobians = {index: rows.jacobian(index, self._values) for index in rows.groups}
+        jacobians = {index: rows.jacobian(index, self.values) for index in rows.groups}
         rounding, error = metric.rounding, metric.error
         for j, jacobian in jacobians.items():
-            _add_column(self.matrix, rows, jacobians, j, metric.times(jacobian, self._values))
+            _add_column(self.matrix, rows, jacobians, j, metric.times(jacobian, self.values))
             doubt = {a: error[a] * jacobian[a] for a in jacobian if a in error}
             _add_column(self._error, rows, stop_gradient(jacobians), j, stop_gradient(doubt))
             for argument in sorted(jacobian.keys() & rounding.keys()):
                 size = jacobian[argument][:, None] ** 2 * rounding[argument]
-                tiles.add_to(self._uncertainty, j, rows.gather(size, j))
+                add_to(self._uncertainty, j, rows.gather(size, j))
 
     @cached_property
     def factorisation(self) -> Factorisation:
         """Factorise, with room for each entry of the inverse that a term's derivative meets."""
-        groups, matrix = self._structure.groups, dict(self.matrix)
+        groups, matrix = self.structure.groups, dict(self.matrix)
         connected = DisjointSet(range(len(groups)))
         for pair in matrix:
             connected.merge(*pair)
-        for term in self._structure.row_blocks:
-            for j, i in combinations(self._structure.groups_in(term.parameters), 2):
+        for term in self.structure.row_blocks:
+            for j, i in combinations(self.structure.groups_in(term.parameters), 2):
                 if (i, j) not in matrix and connected.connected(i, j):
-                    blocks = self._structure.blocks if groups[j].per_block else 1
+                    blocks = self.structure.blocks if groups[j].per_block else 1
                     matrix[i, j] = jnp.zeros((groups[i].size, groups[j].size, blocks, 1))
         return Factorisation(matrix, groups)
 
@@ -94,7 +95,7 @@ class Information:
 
     @property
     def _metric_noise(self) -> Array:
-        return reduce(jnp.maximum, (metric.noise for _, metric in self._terms))
+        return reduce(jnp.maximum, (metric.noise for _, metric in self.terms))
 
     @property
     def entry_noise(self) -> Array:
@@ -109,11 +110,11 @@ class Information:
 
     @property
     def term_statuses(self) -> dict[Term, Array]:
-        return {rows.term: metric.status for rows, metric in self._terms}
+        return {rows.term: metric.status for rows, metric in self.terms}
 
     def model_status(self) -> Array:
         """Return whether there is a matrix at all, singular or not."""
-        valid = jnp.where(self._formulas.is_valid(self._values), Status.OK, Status.INVALID_MODEL)
+        valid = jnp.where(self._formulas.is_valid(self.values), Status.OK, Status.INVALID_MODEL)
         return first_failure(valid, *self.term_statuses.values())
 
     def status(self) -> Array:
@@ -123,17 +124,21 @@ class Information:
 
     def derivative_times(self, vector: Vector) -> Matrix:
         """Return the derivative of I @ vector, with the vector held fixed, as a folded triangle."""
-        direction = by_name(vector, self._structure, self._formulas.space)
+        direction = by_name(vector, self.structure, self.space)
         derivative: Matrix = {}
-        for rows, metric in self._terms:
+        for rows, metric in self.terms:
             moving = {name: direction[name] for name in direction if name in rows.term.parameters}
             if moving:
-                rows.add_derivative(derivative, partial(_times, rows, metric, moving), self._values)
+                rows.add_derivative(derivative, partial(_times, rows, metric, moving), self.values)
         return derivative
+
+    def flat(self, vector: Vector, points: int) -> Array:
+        """Return a vector with the shape (parameters, points)."""
+        return flatten(by_name(vector, self.structure, self.space), self.space, points)
 
     def dense(self, points: int) -> Array:
         """Return the whole matrix, of shape (parameters, parameters, points)."""
-        size = self._formulas.space.size
+        size = self.space.size
         dense = jnp.zeros((size, size, points))
         for (i, j), tile in self.matrix.items():
             rows, columns = self._positions(i)[:, None], self._positions(j)[None]
@@ -143,7 +148,7 @@ class Information:
 
     def _positions(self, index: int) -> np.ndarray:
         """Return where a group's parameters stand in the flat vector, as (group, blocks or 1)."""
-        group, places = self._structure.groups[index], self._formulas.space.places
+        group, places = self.structure.groups[index], self.space.places
         flat = [places[name][element] for name, elements in group.members for element in elements]
         return np.reshape(flat, (group.size, -1))
 
@@ -159,7 +164,7 @@ def _add_column(
                 tile = rows.gather(left * right, i, j)
             else:
                 tile = tiles.product(left, right, pool=True)
-            tiles.add_to(matrix, (i, j), tile)
+            add_to(matrix, (i, j), tile)
 
 
 def _times(rows: Rows, metric: LocalMetric, direction: Values, values: Values) -> ByArgument:
@@ -172,7 +177,7 @@ def _times(rows: Rows, metric: LocalMetric, direction: Values, values: Values) -
         for argument in sorted(jacobian.keys() & weighted.keys()):
             left, right = jacobian[argument], weighted[argument]
             if len(left) > 1 and not rows.keeps_blocks(*rows.groups):
-                tiles.add_to(result, index, jnp.einsum("grz,rz->gz", left, right)[:, None])
+                add_to(result, index, jnp.einsum("grz,rz->gz", left, right)[:, None])
             else:
-                tiles.add_to(result, index, left * right)
+                add_to(result, index, left * right)
     return result

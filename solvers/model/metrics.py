@@ -1,22 +1,21 @@
 """G, the information about a term's arguments: a small matrix for each row."""
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
 from solvers.model.expressions.evaluate import Values, evaluate, rounding_errors
 from solvers.model.expressions.graph import Node, Shape
 from solvers.model.special import ROUNDING
-from solvers.model.tangents import Rule, Tangent
+from solvers.model.tangents import Rule, Tangent, rule_numbers
 from solvers.spec.status import Status
 
+KeyT = TypeVar("KeyT")
 ByArgument = dict[int, Array]  # each ends in the axes (rows, points or 1)
 
 
@@ -60,20 +59,19 @@ class Metric(Hashable, Protocol):
 class Entrywise:
     """Entries that are expressions, each times that of a rule if there is one."""
 
-    entries: tuple[tuple[int, int, Node], ...]  # the upper triangle, without its zeros
+    entries: tuple[tuple[tuple[int, ...], Node], ...]  # the upper triangle, without its zeros
     rule: Rule | None = None
     inputs: tuple[Node, ...] = ()  # of the rule
     context: tuple[Node, ...] = ()
 
     @property
     def working_numbers(self) -> int:
-        rows = math.prod(np.broadcast_shapes(*(node.shape for node in self.inputs)))
-        return rows * self.rule.lane_numbers if self.rule else 0
+        return rule_numbers(self.rule, self.inputs)
 
     def at(
         self, shape: Shape, values: Values, varying: Sequence[int], with_slopes: bool
     ) -> "_LocalEntries":
-        entries = {(a, b): node for a, b, node in self.entries if a in varying and b in varying}
+        entries = {(a, b): node for (a, b), node in self.entries if a in varying and b in varying}
         rule = self.rule
         tangent = Tangent(rule, self.inputs, values, varying, with_slopes) if rule else None
         return _LocalEntries(entries, tangent, shape, values)
@@ -100,8 +98,7 @@ class _LocalEntries:
         for (a, b), weight in zip(pairs, weights, strict=True):
             for target, source in sorted({(a, b), (b, a)}):
                 if source in vector:
-                    part = as_rows(weight, self.shape) * vector[source]
-                    result[target] = result[target] + part if target in result else part
+                    add_to(result, target, as_rows(weight, self.shape) * vector[source])
         return result
 
     @cached_property
@@ -134,6 +131,16 @@ class _LocalEntries:
     def status(self) -> Array:
         status = self.tangent.outcome.status if self.tangent else jnp.array([Status.OK])
         return status.reshape(-1, status.shape[-1]).max(axis=0)
+
+
+def add_to(parts: dict[KeyT, Array], key: KeyT, part: Array) -> None:
+    """Add to a sparse array, whose absent parts are zero."""
+    parts[key] = parts[key] + part if key in parts else part
+
+
+def inner(left: ByArgument, right: ByArgument) -> Array:
+    """Return the inner product in each row."""
+    return sum((left[a] * right[a] for a in sorted(left.keys() & right.keys())), jnp.zeros((1, 1)))
 
 
 def as_rows(value: Array, shape: Shape) -> Array:

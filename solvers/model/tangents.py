@@ -14,19 +14,19 @@ from solvers.model.expressions.evaluate import Values, evaluate
 from solvers.model.expressions.graph import Node
 from solvers.spec.status import Status
 
-Pairs = dict[tuple[int, int], Array]
+Tensor = dict[tuple[int, ...], Array]  # symmetric: positions are in rising order, without zeros
 # Few enough on a CPU to stay in cache, and to wait for few stragglers.
 _LANES_PER_PASS, _LANES_PER_GPU_PASS = 32, 2**15
 
 
 class Outcome(NamedTuple):
-    entries: Pairs  # the upper triangle, without its zeros
+    entries: Tensor
     errors: dict[int, Array]  # of the diagonal
     status: Array
 
 
 class Rule(Hashable, Protocol):
-    """A way to get G, row by row. Its inputs are the arguments, and then any others."""
+    """A way to get G or T, row by row. Its inputs are the arguments, and then any others."""
 
     @property
     def lane_numbers(self) -> int:
@@ -35,7 +35,12 @@ class Rule(Hashable, Protocol):
     def __call__(self, inputs: Sequence[Array], varying: Sequence[int]) -> Outcome: ...
 
 
-_Result = tuple[Outcome, dict[int, Pairs]]  # with the slopes by each argument
+def rule_numbers(rule: Rule | None, inputs: Sequence[Node]) -> int:
+    rows = math.prod(np.broadcast_shapes(*(node.shape for node in inputs)))
+    return rows * rule.lane_numbers if rule else 0
+
+
+_Result = tuple[Outcome, dict[int, Tensor]]  # with the slopes by each argument
 _Run = Callable[[list[Array]], _Result]
 
 
@@ -55,7 +60,7 @@ class Tangent:
         schedule = _in_passes if rule.lane_numbers else _unfused
         self.outcome, self._slopes = schedule(partial(_run, rule, varying, moving), self._inputs)
 
-    def entries(self, values: Values) -> Pairs:
+    def entries(self, values: Values) -> Tensor:
         entries = self.outcome.entries
         if values is self._values:
             return entries
@@ -69,7 +74,7 @@ def _run(rule: Rule, varying: Sequence[int], moving: list[int], inputs: list[Arr
     if not moving:
         return rule(inputs, varying), {}
 
-    def entries(moves: Array) -> tuple[Pairs, Outcome]:
+    def entries(moves: Array) -> tuple[Tensor, Outcome]:
         moved = list(inputs)
         for a, move in zip(moving, moves, strict=True):
             moved[a] = inputs[a] + move

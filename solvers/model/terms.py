@@ -11,6 +11,7 @@ from solvers.model.expressions import graph
 from solvers.model.expressions.functions import Function
 from solvers.model.expressions.graph import Node, Shape
 from solvers.model.metrics import Entrywise, Metric
+from solvers.model.skewness import Skewness
 from solvers.spec.families import Domain
 
 _IDENTITY_TOLERANCE = 1e-9
@@ -34,6 +35,7 @@ class Term:
     shape: Shape
     arguments: tuple[Node, ...]
     metric: Metric | None = None
+    skewness: Skewness | None = None
     coupled_axes: int = 0  # rows are independent, except along this many last axes
     pointer: str = field(default="/model", compare=False)
 
@@ -92,7 +94,7 @@ def given_matrix(
     for a, b in combinations_with_replacement(range(len(elements)), 2):
         upper, lower, place = matrix[a][b], matrix[b][a], f"{pointer}/{a}/{b}"
         if a == b or graph.whole_number(upper) != 0:
-            entries.append((a, b, upper))
+            entries.append(((a, b), upper))
             conditions.append(
                 Condition(upper, Domain.REAL, "this entry must be a finite number", place)
             )

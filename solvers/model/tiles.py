@@ -8,23 +8,18 @@ elementwise operations. Batched LAPACK is avoided: it is slow at these sizes, an
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import combinations_with_replacement
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from solvers.model.metrics import add_to
 from solvers.model.structure import Group
 
 Vector = dict[int, Array]
 Matrix = dict[tuple[int, int], Array]  # the lower triangle
-KeyT = TypeVar("KeyT")
 # XLA does not vectorise a short reduction on a CPU, but it does a sum written out.
 _LONGEST_UNROLLED_SUM = 16
-
-
-def add_to(tiles: dict[KeyT, Array], key: KeyT, tile: Array) -> None:
-    tiles[key] = tiles[key] + tile if key in tiles else tile
 
 
 def transposed(tile: Array) -> Array:
@@ -49,6 +44,10 @@ def total(parts: Iterable[Array]) -> Array:
         add_to(by_shape, tile.shape[:3], tile)
     sums = [pooled(tile).sum(axis=(0, 1, 2)) for tile in by_shape.values()]
     return reduce(jnp.add, sums) if sums else jnp.zeros(1)
+
+
+def dot(left: Vector, right: Vector) -> Array:
+    return total(left[index] * right[index] for index in left if index in right)
 
 
 def product(left: Array, right: Array, pool: bool = False) -> Array:

@@ -1,60 +1,128 @@
 """Settle the boundary of a matching prior. Nothing here looks at the grid."""
 
+from collections.abc import Iterable
+from functools import cached_property
+
 import numpy as np
 
-from solvers.equations.field import Flow
-from solvers.equations.first_order import FirstOrderField
-from solvers.model.model import Inputs, Model, kinks_of
+from solvers.equations.brackets import Bracketed
+from solvers.equations.field import Fields, Flow
+from solvers.model.expressions.graph import Node
+from solvers.model.model import Model, kinks_of
 from solvers.model.programs import compiled
 from solvers.model.scalar import Gradient, Scalar
-from solvers.priors import closed_form
+from solvers.priors import candidates, closed_form
+from solvers.priors.existence import Existence, examine
 from solvers.priors.matching import Transported, TransportedPrior, Verified
 from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import probes
 from solvers.priors.residual import Inspection, Residual
-from solvers.priors.surfaces import POINTER, Surface, default_candidates, read_surface
+from solvers.priors.surfaces import POINTER, Span, Surface, read_surface
+from solvers.spec import limits
 from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats
 from solvers.spec.priors import MatchingSpec
 from solvers.spec.status import Status
+from solvers.transport.paths import TYPICAL_MOVE
 
-_TANGENT = 1e-10
+_TANGENT = 1e-9
 
 
 def matching_prior(
-    spec: MatchingSpec, model: Model, field: FirstOrderField, value: LogDensity, reference: Floats
+    spec: MatchingSpec,
+    model: Model,
+    fields: Fields,
+    interests: tuple[Node, ...],
+    value: LogDensity,
+    reference: Floats,
 ) -> Prior:
-    boundary, inputs = Residual(field, value), model.inputs.with_reference(reference)
+    site = _Site(model, Residual(fields, value), reference)
     written = [value.scalar.node] if isinstance(value, closed_form.Written) else []
     has_kinks = bool(model.formulas.kinks or kinks_of(written))
+    # A jump is a source that no pointwise residual shows.
+    if spec.boundary.surface is None and not has_kinks and _solves_equation(site.nearby):
+        return Prior(model, spec, Verified(site.boundary), site.inputs)
 
-    def probe() -> tuple[Floats, Inspection]:
-        """Inspect the reference, and then the probes around it."""
-        spread = np.ravel(compiled(boundary)(reference[:, None], inputs, 1.0).flow.spread)
-        theta = np.hstack([reference[:, None], probes(reference, spread, model.bounds)])
-        return theta, compiled(boundary)(theta, inputs, 1.0)
-
+    span, inputs = Span(fields, 1, interests), site.inputs
+    if fields.names[1:]:
+        span = _span_of(site.existence, fields, interests)
+        inputs = inputs.with_constants({TYPICAL_MOVE: site.probes.std(axis=1)})
     if spec.boundary.surface is None:
-        theta, nearby = probe()
-        # A jump is a source that no pointwise residual shows.
-        if not has_kinks and _solves_equation(nearby):
-            return Prior(model, spec, Verified(boundary), inputs)
-        surface, warnings = _default_surface(model, field, inputs, theta, nearby.flow)
+        surfaces = (read_surface(text, model, span, inputs) for text in site.candidates(span))
+        surface, warnings = _first_reached(surfaces, site.regular_probes)
     else:
-        surface, warnings = read_surface(spec.boundary.surface, model, field, inputs), []
-        if not surface.characteristics.monotone:
-            theta, nearby = probe()
-            _require_transversal(surface, model, theta, nearby.flow)
+        surface, warnings = read_surface(spec.boundary.surface, model, span, inputs), []
+        if span.rank > 1 or not surface.transport.monotone:
+            site.require_transversal(surface)
 
     resolved = spec.boundary.model_copy(update={"surface": surface.text})
     return TransportedPrior(
         model,
         spec.model_copy(update={"boundary": resolved}),
-        Transported(surface.characteristics, value),
+        Transported(surface.transport, value),
         surface.inputs,
         warnings,
-        is_smooth=not (has_kinks or kinks_of([field.interest, surface.characteristics.level])),
+        is_smooth=not (has_kinks or kinks_of([*interests, *surface.levels])),
     )
+
+
+class _Site:
+    """What is known of a criterion around the reference. Each part is found when first needed."""
+
+    def __init__(self, model: Model, boundary: Residual, reference: Floats) -> None:
+        self._model, self._reference, self.boundary = model, reference, boundary
+        self.inputs = model.inputs.with_reference(reference)
+
+    def _flow_at(self, theta: Floats) -> Flow:
+        return compiled(self.boundary)(theta, self.inputs, 1.0).flow
+
+    @cached_property
+    def probes(self) -> Floats:
+        """The reference, and then the points around it."""
+        centre = self._reference[:, None]
+        spread = np.ravel(self._flow_at(centre).spread)
+        return np.hstack([centre, probes(self._reference, spread, self._model.bounds)])
+
+    @cached_property
+    def nearby(self) -> Inspection:
+        return compiled(self.boundary)(self.probes, self.inputs, 1.0)
+
+    @property
+    def regular_probes(self) -> Floats:
+        return self.probes[:, self.nearby.flow.status == Status.OK]
+
+    @cached_property
+    def existence(self) -> Existence:
+        return examine(self._model, self.boundary.fields, self._flow_at, self._reference)
+
+    def candidates(self, span: Span) -> Iterable[str | list[str]]:
+        model, reference, flow = self._model, self._reference, self.nearby.flow
+        if span.rank > 1:
+            frame = self.existence.frames[0]
+            return candidates.for_several_fields(model, span.interests, reference, frame)
+        steepness = np.abs(flow.velocity[0, :, 0]) / flow.spread[:, 0]
+        return candidates.for_one_field(model, span.interests[0], reference, steepness)
+
+    @np.errstate(all="ignore")
+    def require_transversal(self, surface: Surface) -> None:
+        if surface.levels[1:]:
+            frames = [(f.point, f.velocities, f.spread) for f in self.existence.frames]
+            theta, velocities, spread = (np.stack(p, axis=-1) for p in zip(*frames, strict=True))
+        else:
+            flow, theta = self.nearby.flow, self.regular_probes
+            regular = flow.status == Status.OK
+            velocities, spread = flow.velocity[:1, :, regular], flow.spread[:, regular]
+        levels = (Scalar(self._model.formulas, level) for level in surface.levels)
+        normals = np.stack([compiled(Gradient(f))(theta, surface.inputs) for f in levels]) * spread
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + np.finfo(float).tiny
+        cosines = normals.transpose(2, 0, 1) @ np.linalg.qr((velocities / spread).T)[0]
+        known = cosines[np.isfinite(cosines).all(axis=(1, 2))]
+        if len(known) and np.all(np.linalg.svd(known, compute_uv=False)[:, -1] <= _TANGENT):
+            detail = (
+                "The characteristics run along this surface and never cross it, so it picks no "
+                "solution. Use a level of the interest, or leave `surface` out."
+            )
+            raise Refusal("invalid_surface", detail, POINTER)
 
 
 def _solves_equation(nearby: Inspection) -> bool:
@@ -64,36 +132,28 @@ def _solves_equation(nearby: Inspection) -> bool:
     return bool(2 * checked.sum() >= regular.sum())
 
 
-def _default_surface(
-    model: Model, field: FirstOrderField, inputs: Inputs, theta: Floats, flow: Flow
-) -> tuple[Surface, list[str]]:
-    """Return the first candidate that every probe reaches, or else the best, with a warning."""
-    regular = theta[:, flow.status == Status.OK]
-    steepness = np.abs(flow.velocity[:, 0]) / flow.spread[:, 0]
+def _span_of(existence: Existence, fields: Fields, interests: tuple[Node, ...]) -> Span:
+    existence.require_a_prior()
+    basis = existence.basis
+    remedy = "The prior exists, and `check` can test a formula for it."
+    limits.require_within(len(basis), limits.RANK, "independent fields", remedy, "/prior")
+    depth = max(map(len, basis))
+    limits.require_within(depth, limits.BRACKET_DEPTH, "fields in one bracket", remedy, "/prior")
+    others = [(field,) for field in range(len(fields.names)) if (field,) not in basis]
+    return Span(Bracketed(fields, (*basis, *others)), len(basis), interests)
+
+
+def _first_reached(surfaces: Iterable[Surface], theta: Floats) -> tuple[Surface, list[str]]:
+    """Return the first surface that every probe reaches, or else the best, with a warning."""
     tried = []
-    for text in default_candidates(model, field.interest, theta[:, 0], np.asarray(steepness)):
-        surface = read_surface(text, model, field, inputs)
-        missed = np.sum(~surface.characteristics.arrives(regular, surface.inputs))
+    for surface in surfaces:
+        missed = np.sum(~surface.transport.arrives(theta, surface.inputs))
         if not missed:
             return surface, []
         tried.append((surface, missed))
     surface, missed = min(tried, key=lambda entry: entry[1])
     return surface, [
         f"No default surface is crossed once by every characteristic: {missed} of "
-        f"{regular.shape[1]} probes get no value. A `reference` of the size that your parameters "
+        f"{theta.shape[1]} probes get no value. A `reference` of the size that your parameters "
         "have, or another `boundary.surface`, may do better."
     ]
-
-
-@np.errstate(all="ignore")
-def _require_transversal(surface: Surface, model: Model, theta: Floats, flow: Flow) -> None:
-    level = Scalar(model.formulas, surface.characteristics.level)
-    gradient = compiled(Gradient(level))(theta, surface.inputs)
-    slope, size = (gradient * flow.velocity).sum(axis=0), np.abs(gradient * flow.spread).sum(axis=0)
-    known = (flow.status == Status.OK) & np.isfinite(slope)
-    if known.any() and np.all(np.abs(slope[known]) <= _TANGENT * size[known]):
-        detail = (
-            "The characteristics run along this surface and never cross it, so it picks no "
-            "solution. Use a level of the interest, or leave `surface` out."
-        )
-        raise Refusal("invalid_surface", detail, POINTER)

@@ -1,4 +1,4 @@
-"""The matching prior: the solution of the field's equation that a boundary picks."""
+"""The matching prior: the solution of the fields' equations that a boundary picks."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from solvers.spec.fields import Floats
 from solvers.spec.status import FAULTS_OF_A_DENSITY, Status
 from solvers.transport.characteristics import Characteristics
 from solvers.transport.interpolation import may_interpolate, solve_smooth
+from solvers.transport.paths import Paths
 
 FIELD_EVALUATIONS_PER_POINT = 128  # typical, over both solves
 _INTERPOLATED_CHUNK = 2**21
@@ -46,16 +47,16 @@ class Verified:
 class Transported:
     """A boundary value carried from a surface along the characteristics."""
 
-    characteristics: Characteristics
+    transport: Characteristics | Paths
     value: LogDensity
 
     @property
     def working_numbers(self) -> int:
-        return self.characteristics.field.working_numbers
+        return self.transport.working_numbers
 
     def __call__(self, theta: Any, inputs: Inputs, tolerance: Any) -> Estimates:
         value = compiled(self.value) if isinstance(theta, np.ndarray) else self.value
-        return self.characteristics.solve(
+        return self.transport.solve(
             theta, inputs, tolerance, lambda feet: value(feet, inputs, tolerance)
         )
 

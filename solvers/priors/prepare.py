@@ -2,17 +2,15 @@
 
 from typing import Any
 
-import numpy as np
-
-from solvers.equations.first_order import FirstOrderField
-from solvers.equations.interest import read_interest
+from solvers.equations.interest import read_interests
+from solvers.equations.matching import matching_fields
 from solvers.model.expressions.functions import NAMED_NUMBERS
 from solvers.model.model import Model
 from solvers.model.programs import compiled
 from solvers.priors import closed_form
 from solvers.priors.boundary import matching_prior
 from solvers.priors.prior import LogDensity, Prior
-from solvers.priors.reference import find_reference, given_reference
+from solvers.priors.reference import of_fields, resolved_reference
 from solvers.priors.residual import Residual
 from solvers.spec.errors import Refusal, quoted, suggestion
 from solvers.spec.fields import Floats
@@ -21,25 +19,26 @@ from solvers.spec.priors import ExpressionSpec, MatchingSpec, ResolvedPrior
 _VALUE_POINTER = "/prior/boundary/value"
 
 
-def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | None) -> Prior:
+def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | list[str] | None) -> Prior:
     density = _closed_form(spec, model)
-    field = None
-    if interest is not None or isinstance(spec, MatchingSpec):
-        field = FirstOrderField(model.formulas, read_interest(interest, model, "A matching prior"))
+    if interest is None and not isinstance(spec, MatchingSpec):
+        jeffreys = compiled(closed_form.by_rule("jeffreys", model.formulas))
 
-    def regularity(theta: Floats) -> tuple[Any, Any]:
-        if field is None:
-            jeffreys = compiled(closed_form.by_rule("jeffreys", model.formulas))
+        def regularity(theta: Floats) -> tuple[Any, Any]:
             _, noise, status, _ = jeffreys(theta, model.inputs, 1.0)
             return status, noise
-        flow = compiled(Residual(field, density))(theta, model.inputs, 1.0).flow
-        return flow.status, flow.noise
 
-    reference = find_reference(model, given_reference(model, spec.reference), regularity)
-    named = {name: np.array(value) for name, value in model.named(reference).items()}
-    spec = spec.model_copy(update={"reference": named})
-    if field is not None and isinstance(spec, MatchingSpec):
-        return matching_prior(spec, model, field, density, reference)
+        spec, reference = resolved_reference(spec, model, regularity)
+    else:
+        interests = read_interests(interest, model, "A matching prior")
+        order = spec.order if isinstance(spec, MatchingSpec) else 1
+        fields = matching_fields(model.formulas, interests, order)
+        program = compiled(Residual(fields, density))
+        spec, reference = resolved_reference(
+            spec, model, of_fields(lambda theta: program(theta, model.inputs, 1.0).flow)
+        )
+        if isinstance(spec, MatchingSpec):
+            return matching_prior(spec, model, fields, interests, density, reference)
     return Prior(model, spec, density, model.inputs.with_reference(reference))
 
 

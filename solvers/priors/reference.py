@@ -1,17 +1,22 @@
 """The reference point, and the fixed probes around it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from operator import attrgetter
+from typing import TypeVar, cast
 
 import numpy as np
 
+from solvers.equations.brackets import FlowAt
 from solvers.model.diagnosis import diagnose
 from solvers.model.model import Model
 from solvers.model.points import assign
 from solvers.model.space import Bounds
 from solvers.spec.errors import pointer_to
 from solvers.spec.fields import Floats
+from solvers.spec.priors import ResolvedPrior
 from solvers.spec.status import Status
 
+Spec = TypeVar("Spec", bound=ResolvedPrior)
 # Gives the status of the model and the interest, and the rounding noise, at columns of theta.
 Regularity = Callable[[Floats], tuple[np.ndarray, Floats]]
 
@@ -24,13 +29,19 @@ _PROBES_PER_RADIUS = 12
 _FARTHEST_LOG_PROBE = 3
 
 
-def given_reference(model: Model, overrides: Mapping[str, Floats]) -> Floats:
-    """Return what the prior gives, else what the model gives, else NaN."""
-    reference = model.reference.copy()
-    for key in sorted(overrides, key=lambda key: key not in model.space.places):
+def resolved_reference(spec: Spec, model: Model, regularity: Regularity) -> tuple[Spec, Floats]:
+    """Take what the prior gives, else what the model gives. Return it in the prior's echo too."""
+    given = model.reference.copy()
+    for key in sorted(spec.reference, key=lambda key: key not in model.space.places):
         pointer = pointer_to("prior", "reference", key)
-        assign(reference, key, overrides[key], model.space, model.bounds, pointer)
-    return reference
+        assign(given, key, spec.reference[key], model.space, model.bounds, pointer)
+    reference = find_reference(model, given, regularity)
+    named = {name: np.array(value) for name, value in model.named(reference).items()}
+    return cast(Spec, spec.model_copy(update={"reference": named})), reference
+
+
+def of_fields(flow_at: FlowAt) -> Regularity:
+    return lambda theta: attrgetter("status", "noise")(flow_at(theta))
 
 
 def find_reference(model: Model, given: Floats, regularity: Regularity) -> Floats:

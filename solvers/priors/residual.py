@@ -1,5 +1,6 @@
-"""How far a prior is from solving a field's equation: R = div v + v · ∇log(prior)."""
+"""How far a prior is from solving each field's equation: R = div v + v · ∇log(prior)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from solvers.equations.field import Field, Flow
+from solvers.equations.field import Fields, Flow
 from solvers.model.estimates import Estimates, first_failure
 from solvers.model.model import Inputs
 from solvers.priors.prior import LogDensity
@@ -20,38 +21,68 @@ _NOISE_MARGIN = 30
 class Inspection(NamedTuple):
     flow: Flow
     prior: Estimates
-    residual: Estimates
-    mismatched: Any  # whether the residual is known, and more than rounding explains
+    residual: Estimates  # its value has a row for each field
+    mismatched: Any  # whether the residuals are known, and one is more than rounding explains
 
 
 @dataclass(frozen=True)
 class Residual:
-    field: Field
+    fields: Fields
     density: LogDensity
 
     @property
     def working_numbers(self) -> int:
-        return max(self.field.working_numbers, self.density.working_numbers)
+        return max(self.fields.working_numbers, self.density.working_numbers)
 
     def __call__(self, theta: Array, inputs: Inputs, tolerance: Any) -> Inspection:
-        flow = self.field(theta, inputs)
+        flow = self.fields(theta, inputs)
 
         def log_prior(moved: Array) -> tuple[tuple[Array, Array], Estimates]:
             prior = self.density(moved, inputs, tolerance)
             return (prior.value, prior.error), prior._replace(foot=None)
 
         # An error that is the difference of two solves has, as its slope, the slope's error.
-        _, (drift, drift_error), prior = jax.jvp(
-            log_prior, (theta,), (flow.velocity,), has_aux=True
-        )
+        (drift, drift_error), prior = _along_each(log_prior, theta, flow.velocity)
         residual = flow.divergence + drift
         # Both terms may be rounding alone. The nearest bound then gives the natural size.
         to_bound = jnp.minimum(theta - inputs.lower, inputs.upper - theta)
         natural = jnp.minimum(jnp.max(flow.spread / to_bound, axis=0), 1)
         size = flow.divergence_size + jnp.abs(drift) + natural
-        undefined = jnp.where(jnp.isfinite(residual), Status.OK, Status.PRIOR_UNDEFINED)
+        is_defined = jnp.isfinite(residual).all(axis=0)
+        undefined = jnp.where(is_defined, Status.OK, Status.PRIOR_UNDEFINED)
         status = first_failure(flow.status, prior.status, undefined)
-        error = flow.noise * size + jnp.abs(drift_error)
+        error = (flow.noise * size + jnp.abs(drift_error)).max(axis=0)
         beyond_rounding = jnp.abs(residual) > _NEGLIGIBLE * size + _NOISE_MARGIN * error
-        mismatched = (status == Status.OK) & beyond_rounding
+        mismatched = (status == Status.OK) & beyond_rounding.any(axis=0)
         return Inspection(flow, prior, Estimates(residual, error, status), mismatched)
+
+
+@dataclass(frozen=True)
+class ResidualSlopes:
+    """The derivative of each field's residual along that field."""
+
+    residual: Residual
+
+    @property
+    def working_numbers(self) -> int:
+        return self.residual.working_numbers * len(self.residual.fields.names)
+
+    def __call__(self, theta: Array, inputs: Inputs, tolerance: Any) -> Array:
+        slopes, _ = _along_each(
+            lambda moved: (self.residual(moved, inputs, tolerance).residual.value, None),
+            theta,
+            self.residual.fields(theta, inputs).velocity,
+        )
+        return jnp.einsum("iiz->iz", slopes)
+
+
+def _along_each(function: Callable[[Array], Any], theta: Array, velocities: Array) -> Any:
+    """Return the derivatives of a function's first result, and its second as it is."""
+
+    def along(velocity: Array) -> Any:
+        return jax.jvp(function, (theta,), (velocity,), has_aux=True)[1:]
+
+    if len(velocities) > 1:
+        return jax.vmap(along, out_axes=(0, None))(velocities)
+    slopes, other = along(velocities[0])  # vmap would trace a solver's loops once more
+    return jax.tree.map(lambda slope: slope[None], slopes), other

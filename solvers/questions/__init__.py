@@ -4,11 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 from solvers.questions.check import CheckPlan
+from solvers.questions.existence import ExistencePlan
 from solvers.questions.information import InformationPlan
 from solvers.questions.plan import Plan
 from solvers.questions.prior import PriorPlan
 from solvers.spec.answers import Answer
-from solvers.spec.requests import CheckRequest, InformationRequest, PriorRequest, Request
+from solvers.spec.requests import (
+    CheckRequest,
+    ExistenceRequest,
+    InformationRequest,
+    PriorRequest,
+    Request,
+)
 
 Progress = Callable[[int, int], None]  # chunks done, chunks in all
 
@@ -16,6 +23,7 @@ _PLANS: dict[type[Request], Callable[[Any], Plan[Any, Any]]] = {
     PriorRequest: PriorPlan,
     CheckRequest: CheckPlan,
     InformationRequest: InformationPlan,
+    ExistenceRequest: ExistencePlan,
 }
 
 

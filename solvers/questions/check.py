@@ -1,52 +1,96 @@
-"""How far is a prior from matching?"""
+"""How far is a prior from matching, and what does that do to the coverage?"""
 
 from collections.abc import Sequence
+from typing import Any
 
-from solvers.equations.first_order import FirstOrderField
-from solvers.equations.interest import read_interest
+import numpy as np
+from scipy.special import ndtri
+
+from solvers.equations.interest import read_interests
+from solvers.equations.matching import matching_fields
 from solvers.model.estimates import Estimates, refined
 from solvers.model.points import Points
 from solvers.model.programs import compiled
 from solvers.priors.matching import FIELD_EVALUATIONS_PER_POINT, TransportedPrior
 from solvers.priors.prepare import prepare_prior
 from solvers.priors.prior import points_per_chunk
-from solvers.priors.residual import Residual
+from solvers.priors.residual import Residual, ResidualSlopes
 from solvers.questions.plan import PointwisePlan, largest_error
 from solvers.spec.answers import CheckAnswer
 from solvers.spec.fields import Floats
+from solvers.spec.priors import MatchingSpec
 from solvers.spec.requests import CheckRequest
 
 
 class CheckPlan(PointwisePlan):
     def __init__(self, request: CheckRequest) -> None:
         super().__init__(request)
-        self._request = request
-        interest = read_interest(request.interest, self.model, "A check")
+        self._request, order = request, request.criterion.order
+        interests = read_interests(request.interest, self.model, "A check")
+        self._interest_count = len(interests)
+        self.require_answer_fits(len(interests) * (order + len(request.levels or [])))
+        fields = matching_fields(self.model.formulas, interests, order)
         self._prior = prepare_prior(request.prior, self.model, request.interest)
         # A solved prior is differentiated through its solver, so its residual is a real test.
-        self._residual = Residual(
-            FirstOrderField(self.model.formulas, interest), self._prior.density
-        )
+        self._residual = Residual(fields, self._prior.density)
+        # A matching prior's first-order residual is zero everywhere, and so has no slope.
+        self._slopes = None
+        if request.levels and order == 2 and not isinstance(request.prior, MatchingSpec):
+            first_order = matching_fields(self.model.formulas, interests, 1)
+            self._slopes = ResidualSlopes(Residual(first_order, self._prior.density))
 
     def chunks(self) -> list[Points]:
         passes = 2 * FIELD_EVALUATIONS_PER_POINT if isinstance(self._prior, TransportedPrior) else 1
         return list(self.points.pieces(points_per_chunk(self._residual.working_numbers, passes)))
 
     def run(self, chunk: Points) -> Estimates:
-        program = compiled(self._residual)
+        """Return a row for each field's residual, and then for each slope."""
 
         def attempt(theta: Floats, aim: float) -> Estimates:
-            return program(theta, self._prior.inputs, aim).residual
+            residual = compiled(self._residual)(theta, self._prior.inputs, aim).residual
+            if self._slopes is None:
+                return residual
+            slopes = compiled(self._slopes)(theta, self._prior.inputs, aim)
+            return residual._replace(value=np.vstack([residual.value, slopes]))
 
         return refined(attempt, chunk.theta(), self._request.tolerance)
 
     def combine(self, parts: Sequence[Estimates]) -> CheckAnswer:
-        estimates = Estimates.joined(parts)
+        request, estimates = self._request, Estimates.joined(parts)
+        rows = estimates.value.reshape(-1, self._interest_count, self.points.size)
+        rows = rows if isinstance(request.interest, list) else rows[:, 0]
+        order, warnings = request.criterion.order, list(self._prior.warnings)
+        extras: dict[str, Any] = {}
+        if order == 2:
+            extras["first_order_residual"] = self.shaped(rows[0])
+        if request.levels:
+            levels = np.array(request.levels)[:, None]
+            error = coverage_error(levels, request.sample_size, *rows[..., None, :])
+            extras |= request.model_dump(include={"levels", "sample_size"})
+            extras["coverage_error"] = self.shaped(error)
+            if np.any(np.abs(levels + error - 0.5) > 0.5):
+                warnings.append(
+                    "`coverage_error` puts a coverage outside 0 to 1. The sample is too small "
+                    "for the expansion, which then gives only the direction of the error."
+                )
         return CheckAnswer(
             **self.common_fields(estimates.status),
-            warnings=self._prior.warnings,
+            warnings=warnings,
             prior=self._prior.spec,
-            criterion=self._request.criterion,
+            criterion=request.criterion,
+            interest=request.interest,
             error_estimate=largest_error(estimates),
-            residual=self.shaped(estimates.value),
+            residual=self.shaped(rows[order - 1]),
+            **extras,
         )
+
+
+def coverage_error(
+    levels: Floats, n: float, first: Floats, second: Floats | None = None, slope: Any = 0.0
+) -> Floats:
+    """Return φ(z) e / √n + z φ(z) (R(w) − e² − η·∇e) / 2n, where e = R(η), or its first term."""
+    z = ndtri(levels)
+    error = first / np.sqrt(n)
+    if second is not None:
+        error = error + z * (second - first**2 - slope) / (2 * n)
+    return np.asarray(np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) * error)

@@ -11,7 +11,7 @@ from solvers.model.points import Points, read_grid, read_points
 from solvers.spec import limits
 from solvers.spec.answers import Answer, Failure
 from solvers.spec.fields import Floats
-from solvers.spec.requests import Request
+from solvers.spec.requests import PointwiseRequest
 from solvers.spec.status import EXPLANATIONS, Status
 
 Chunk = TypeVar("Chunk", covariant=True)
@@ -30,7 +30,7 @@ class Plan(Protocol[Chunk, Part]):
 class PointwisePlan:
     """What the questions with an answer at each point have in common."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: PointwiseRequest) -> None:
         self.model = build_model(request.model)
         space, bounds = self.model.space, self.model.bounds
         self._pointer = "/points" if request.grid is None else "/grid"

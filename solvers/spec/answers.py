@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
+from solvers.spec.evidence import Evidence, Point, Verdict
 from solvers.spec.fields import Floats
 from solvers.spec.priors import MatchingCriterion, ResolvedPrior
 
@@ -18,23 +19,26 @@ Values = Annotated[
 
 class Failure(BaseModel):
     count: int
-    example: dict[str, float | list[float]]
+    example: Point
     detail: str
     remedy: str
 
 
 class Answer(BaseModel):
+    warnings: list[str]
+
+
+class PointwiseAnswer(Answer):
     """Arrays have one dimension per axis of a grid, or one for a list of points."""
 
     axes: dict[str, Values] = Field(description="Each axis of the grid, in the request's order.")
     failures: dict[str, Failure] = Field(description="The points with no value, by cause.")
-    warnings: list[str]
     # For forms with one row per point. Each coordinate broadcasts to the shape of `status`.
     coordinates: SkipJsonSchema[dict[str, Values]] = Field(exclude=True, repr=False)
     status: SkipJsonSchema[Values] = Field(exclude=True, repr=False)
 
 
-class PriorAnswer(Answer):
+class PriorAnswer(PointwiseAnswer):
     prior: ResolvedPrior = Field(description="Sent back to any route, it gives the same prior.")
     error_estimate: float = Field(description="The largest estimated error of `log_prior`.")
     log_prior: Values
@@ -44,13 +48,37 @@ class PriorAnswer(Answer):
     )
 
 
-class CheckAnswer(Answer):
+class CheckAnswer(PointwiseAnswer):
     prior: ResolvedPrior
     criterion: MatchingCriterion
+    interest: str | list[str]
     error_estimate: float = Field(description="The largest estimated error of `residual`.")
-    residual: Values = Field(description="div(prior * field) / prior: zero where it matches.")
+    residual: Values = Field(
+        description="div(prior * field) / prior, for eta or at order 2 for w: zero where it "
+        "matches. A list of interests adds an axis."
+    )
+    first_order_residual: Values | None = Field(
+        None, description="At order 2, that for eta, which must be zero too."
+    )
+    levels: list[float] | None = None
+    sample_size: float | None = None
+    coverage_error: Values | None = Field(
+        None,
+        description="The chance that the interest lies below its posterior quantile, less the "
+        "level, as the expansion to the criterion's order predicts it. The last axis is the level.",
+    )
 
 
-class InformationAnswer(Answer):
+class InformationAnswer(PointwiseAnswer):
     parameters: list[str] = Field(description="The order of the matrix's rows and columns.")
     information: Values
+
+
+class ExistenceAnswer(Answer):
+    verdict: Verdict
+    free_arguments: int | None = Field(
+        None, description="Of the free function, at generic points. Absent with no prior."
+    )
+    summary: str
+    evidence: Evidence
+    prior: ResolvedPrior

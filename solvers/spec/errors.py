@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from solvers.spec.evidence import Evidence
+
 _LISTED_NAMES = 50
 _QUOTED_CHARACTERS = 60
 
@@ -16,10 +18,11 @@ class Refusal(Exception):
     detail: str
     pointer: str | None = None
     status: int = 422
+    evidence: Evidence | None = None
 
     def __post_init__(self) -> None:
         # Exceptions are pickled through `args`, and refusals cross from the workers.
-        self.args = (self.code, self.detail, self.pointer, self.status)
+        self.args = (self.code, self.detail, self.pointer, self.status, self.evidence)
 
     def __str__(self) -> str:
         return self.detail if not self.pointer else f"{self.pointer}: {self.detail}"

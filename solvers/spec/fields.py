@@ -107,6 +107,19 @@ Expression = Annotated[
     BeforeValidator(_number_as_text, json_schema_input_type=str | float),
 ]
 _TEXT: TypeAdapter[str] = TypeAdapter(Expression)
+
+
+def one_or_a_list(most: int) -> Any:
+    """Return the validator of a field that takes an expression, or a list of them."""
+    several: TypeAdapter[list[str]] = TypeAdapter(
+        Annotated[list[Expression], Field(min_length=1, max_length=most)]
+    )
+    return PlainValidator(
+        lambda value: (several if isinstance(value, list) else _TEXT).validate_python(value),
+        json_schema_input_type=Expression | list[Expression],
+    )
+
+
 NumbersOrExpression = Annotated[
     Floats | str,
     PlainValidator(lambda v: _TEXT.validate_python(v) if isinstance(v, str) else _to_array(v)),

@@ -21,6 +21,10 @@ WORKING_NUMBERS = 200_000_000  # held at once for one point
 COUNT = 10**12
 POINTS = 20_000_000
 AXES = 20
+INTERESTS = 12
+LEVELS = 100
+RANK = 12  # of a criterion whose prior is carried from a surface
+BRACKET_DEPTH = 3  # likewise
 ANSWER_NUMBERS = 50_000_000
 
 

@@ -4,14 +4,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from solvers.spec.fields import Expression, Numbers, Spec
+from solvers.spec import limits
+from solvers.spec.fields import Expression, Numbers, Spec, one_or_a_list
 
 
 class Boundary(Spec):
     """Picks one of the many solutions: the one that equals `value` on `surface`."""
 
-    surface: Expression | None = Field(
-        None, description="An equation, such as `s = 1`. By default one through the reference."
+    surface: Annotated[str | list[str], one_or_a_list(limits.RANK)] | None = Field(
+        None,
+        description="An equation, such as `s = 1`, or r of them for a criterion of rank r. "
+        "By default one through the reference.",
     )
     value: Expression = Field(
         "independence", description="`independence`, `jeffreys`, `flat`, or a density."
@@ -24,7 +27,7 @@ class _PriorSpec(Spec):
 
 class MatchingCriterion(Spec):
     kind: Literal["matching"] = "matching"
-    order: Literal[1] = 1
+    order: Literal[1, 2] = 1
 
 
 class MatchingSpec(_PriorSpec, MatchingCriterion):

@@ -1,10 +1,11 @@
 """One request type per question."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from solvers.spec.fields import Expression, Number, Numbers, Spec
+from solvers.spec import limits
+from solvers.spec.fields import Number, Numbers, Spec, one_or_a_list
 from solvers.spec.locations import GridEntry
 from solvers.spec.model import ModelSpec
 from solvers.spec.priors import Criterion, MatchingCriterion, MatchingSpec, PriorSpec
@@ -14,7 +15,9 @@ class Request(Spec):
     """What every question takes, so that one file can be put to all of them."""
 
     model: ModelSpec
-    interest: Expression | None = Field(None, description="A scalar expression of the parameters.")
+    interest: Annotated[str | list[str], one_or_a_list(limits.INTERESTS)] | None = Field(
+        None, description="A scalar expression of the parameters, or a list to be matched at once."
+    )
     prior: PriorSpec = MatchingSpec()
     grid: dict[str, GridEntry] | None = Field(
         None, description="A fixed value or an axis for each parameter."
@@ -26,6 +29,8 @@ class Request(Spec):
         1e-6, ge=1e-12, le=0.1, description="Bounds the absolute error of each value."
     )
 
+
+class PointwiseRequest(Request):
     @model_validator(mode="after")
     def _says_where(self) -> Self:
         if (self.grid is None) == (self.points is None):
@@ -33,13 +38,34 @@ class Request(Spec):
         return self
 
 
-class PriorRequest(Request):
+class PriorRequest(PointwiseRequest):
     include: list[Literal["density", "foot"]] = Field([], max_length=8)
 
 
-class CheckRequest(Request):
+class CheckRequest(PointwiseRequest):
     criterion: Criterion = MatchingCriterion()
+    levels: list[Annotated[Number, Field(gt=0, lt=1)]] | None = Field(
+        None,
+        min_length=1,
+        max_length=limits.LEVELS,
+        description="Posterior probabilities at which to predict the coverage error.",
+    )
+    sample_size: Number = Field(
+        1, gt=0, description="For `levels`: copies of the whole model, whose counts are included."
+    )
+
+    @model_validator(mode="after")
+    def _has_levels_for_a_sample_size(self) -> Self:
+        if "sample_size" in self.model_fields_set and self.levels is None:
+            raise ValueError(
+                "`sample_size` serves the coverage error. Add `levels`, such as [0.95]"
+            )
+        return self
 
 
-class InformationRequest(Request):
+class InformationRequest(PointwiseRequest):
     pass
+
+
+class ExistenceRequest(Request):
+    """`prior` names the criterion. The verdict does not depend on `grid` or `points`."""

@@ -12,6 +12,7 @@ class Status(enum.IntEnum):
     DENSITY_UNDEFINED = enum.auto()
     NO_FINITE_INTEGRAL = enum.auto()
     MOVING_JUMP = enum.auto()
+    NO_THIRD_MOMENTS = enum.auto()
     SINGULAR_INFORMATION = enum.auto()
     DEGENERATE_INTEREST = enum.auto()
     PRIOR_UNDEFINED = enum.auto()
@@ -20,6 +21,8 @@ class Status(enum.IntEnum):
     NOT_SMOOTH = enum.auto()
     BOUNDARY_UNDEFINED = enum.auto()
     SURFACE_NEEDED = enum.auto()
+    RANK_DROPS = enum.auto()
+    NO_PRIOR_HERE = enum.auto()
     TOLERANCE_NOT_MET = enum.auto()
 
 
@@ -28,6 +31,7 @@ FAULTS_OF_A_DENSITY = [
     Status.DENSITY_UNDEFINED,
     Status.NO_FINITE_INTEGRAL,
     Status.MOVING_JUMP,
+    Status.NO_THIRD_MOMENTS,
 ]
 
 EXPLANATIONS: dict[Status, tuple[str, str]] = {
@@ -57,6 +61,11 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
         "A density has a jump, such as the edge of its support, that moves with a parameter. "
         "There is then no Fisher information, and the theory does not apply.",
         "Fix the place of the jump, or make the density continuous there.",
+    ),
+    Status.NO_THIRD_MOMENTS: (
+        "Second-order matching needs the score's third moments, which are infinite here. Where "
+        "they are integrated, the fourth must be finite too.",
+        "Leave this point out, or match to first order.",
     ),
     Status.SINGULAR_INFORMATION: (
         "The Fisher information is singular or infinite here, to working precision.",
@@ -92,6 +101,16 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
     Status.SURFACE_NEEDED: (
         "The boundary value solves the matching equation near the reference point, but not here.",
         "Give a `reference` nearer to this point, or a `boundary.surface`.",
+    ),
+    Status.RANK_DROPS: (
+        "The criterion's fields lose rank here, or run along the boundary surface, so they do not "
+        "lead to it.",
+        "Move this point a little, or choose another `boundary.surface`.",
+    ),
+    Status.NO_PRIOR_HERE: (
+        "The criterion's equations agree near the reference, but contradict each other between "
+        "this point and the boundary surface.",
+        "Ask for `existence` with a `reference` near this point.",
     ),
     Status.TOLERANCE_NOT_MET: (
         "The numerical error could not be brought within `tolerance`.",

@@ -9,9 +9,10 @@ from solvers.spec.errors import Refusal, pointer_to, quoted
 
 SpecT = TypeVar("SpecT", bound=BaseModel)
 _REMEDIES: dict[str | int, str] = {
-    "order": "Only first-order matching is available.",
-    "interest": "Give one scalar expression.",
-    "surface": "Give one equation.",
+    "order": "Matching is to first or second order.",
+    "interest": "Give a scalar expression, or a list of them.",
+    "surface": "Give an equation, or a list of them.",
+    "levels": "Give a list of probabilities, such as [0.05, 0.95].",
     "lower": "For no bound, leave it out.",
     "upper": "For no bound, leave it out.",
     "grid": 'Give numbers, or an axis such as {"start": 0, "stop": 10, "num": 11}.',

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from solvers.equations.field import Field
-from solvers.model.estimates import Estimates, first_failure
+from solvers.equations.field import Fields
+from solvers.model.estimates import TIGHTEST, Estimates, first_failure
 from solvers.model.expressions.graph import Node
 from solvers.model.model import Inputs
 from solvers.model.programs import compiled
@@ -27,23 +27,37 @@ _FINE, _COARSE = 0.04, 0.6
 _FINE_FIRST_STEP, _COARSE_FIRST_STEP = 0.5, 0.8
 # Two errors can nearly cancel in their difference.
 _ERROR_MARGIN = 3
+_INEXPLICABLE = 1e3
 
 
 @dataclass(frozen=True)
 class Characteristics:
-    field: Field
+    field: Fields  # just one
     level: Node
     # Whether the level is known to be monotone along the field, and so is crossed at most once.
     monotone: bool
 
+    @property
+    def working_numbers(self) -> int:
+        return self.field.working_numbers
+
     def solve(
-        self, theta: Any, inputs: Inputs, tolerance: Any, boundary: Callable[[Any], Estimates]
+        self,
+        theta: Any,
+        inputs: Inputs,
+        tolerance: Any,
+        boundary: Callable[[Any], Estimates],
+        twin: Any = None,
     ) -> Estimates:
-        """Return log prior, given it on the surface, with the global error from two solves."""
+        """Return log prior, given it on the surface, with the global error from two solves.
+
+        The second starts from the `twin`, if there is one, which must have the same value.
+        """
         xp = theta.__array_namespace__()
         direction, status = self._route(theta, inputs)
         fine = new_lanes(theta, direction, status, _FINE * tolerance, _FINE_FIRST_STEP)
-        coarse = new_lanes(theta, direction, status, _COARSE * tolerance, _COARSE_FIRST_STEP)
+        start = theta if twin is None else twin
+        coarse = new_lanes(start, direction, status, _COARSE * tolerance, _COARSE_FIRST_STEP)
         lanes = self._follow(side_by_side(fine, coarse), inputs)
         at_feet = boundary(lanes.theta)
         undefined = xp.where(at_feet.status == Status.OK, Status.OK, Status.BOUNDARY_UNDEFINED)
@@ -56,6 +70,10 @@ class Characteristics:
         # Where only one of the solves arrives, a tighter pair must decide.
         undecided = (status == Status.OK) != (coarse_status == Status.OK)
         status = xp.where(undecided, Status.TOLERANCE_NOT_MET, status)
+        if twin is not None:
+            is_apart = xp.abs(value - coarse_value) > _INEXPLICABLE * (tolerance + rounding)
+            is_final = (status == Status.OK) & (tolerance <= TIGHTEST)
+            status = xp.where(is_apart & is_final, Status.NO_PRIOR_HERE, status)
         return Estimates(value, error, status, foot=lanes.theta[:, :count])
 
     def arrives(self, theta: Any, inputs: Inputs) -> Any:

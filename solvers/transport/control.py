@@ -108,7 +108,8 @@ def judge(
     most_steps = jnp.where(lanes.scout, _MOST_SCOUT_STEPS, _MOST_STEPS)
     status = jnp.where(lanes.attempts >= most_steps, Status.TOLERANCE_NOT_MET, RUNNING)
     cause = jnp.where(kinked & ~trial.outside, Status.NOT_SMOOTH, Status.MISSES_SURFACE)
-    cause = jnp.where(is_beyond_quadrature & ~trial.outside, there.status, cause)
+    is_telling = is_beyond_quadrature | (there.status == Status.NO_PRIOR_HERE)
+    cause = jnp.where(is_telling & ~trial.outside, there.status, cause)
     status = jnp.where(accepted & trial.landing, Status.OK, jnp.where(ended, cause, status))
 
     def if_accepted(new: Array, old: Array) -> Array:

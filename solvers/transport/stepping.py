@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from solvers.equations.field import Field, Flow
+from solvers.equations.field import Fields, Flow
 from solvers.model.expressions.graph import Node
 from solvers.model.model import Inputs, branch_code, kinks_of
 from solvers.model.scalar import Scalar
@@ -40,7 +40,7 @@ class _Dopri8(diffrax.AbstractERK):
 
 @dataclass(frozen=True)
 class Stepper:
-    field: Field
+    field: Fields  # just one
     level: Node  # zero on the surface
     has_scouts: bool
 
@@ -55,7 +55,9 @@ class Stepper:
         @jax.jit  # traced once, though diffrax and the loop below both call it
         def sense(theta: Array) -> tuple[Flow, Array, Array]:
             flow = self.field(theta, inputs)
-            value, slope = jax.jvp(lambda moved: level(moved, inputs), (theta,), (flow.velocity,))
+            value, slope = jax.jvp(
+                lambda moved: level(moved, inputs), (theta,), (flow.velocity[0],)
+            )
             return flow, value, slope
 
         def view(theta: Array) -> View:
@@ -71,7 +73,9 @@ class Stepper:
             landing, advance = control
             flow, _, slope = sense(state[0])
             scale = advance / jnp.where(landing, slope, 1)
-            return (flow.velocity * scale, flow.divergence * scale, slope * scale)[: len(state)]
+            return tuple(
+                rate * scale for rate in (flow.velocity[0], flow.divergence[0], slope)[: len(state)]
+            )
 
         term: Any = diffrax.ODETerm(scaled_field)
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 from solvers.model.expressions.functions import FUNCTIONS
 from solvers.model.families import FORMULAS
-from solvers.model.quadrature.information import information_of
+from solvers.model.quadrature.moments import information_of
 from solvers.spec.families import FAMILIES
 from solvers.spec.status import Status
 from tests import brute
@@ -133,8 +133,7 @@ def test_density_support_and_cdf_agree_with_scipy(row):
 @each(TABLE)
 def test_information_agrees_with_brute_force_and_with_simulated_scores(row):
     family, found = FORMULAS[row.name], row.information()
-    by_force = brute.vector_information if row.name in VECTORS else brute.information
-    assert_same_information(found, by_force(row.twin, row.theta), 2e-6)
+    assert_same_information(found, brute.information(row.twin, row.theta), 2e-6)
 
     @jax.jit
     def simulate(theta):
@@ -191,9 +190,12 @@ def test_a_closed_form_and_its_slopes_are_those_of_the_quadrature_at_extreme_arg
     family, arguments = FORMULAS[name], tuple(jnp.array(EXTREMES[name], float))
     positions = sorted({a for pair in family.closed_form for a in pair})
 
+    order = range(len(positions))
+
     def integrated(*at):
         integral = information_of(family.shape.density(at, positions))
-        return jnp.where(integral.status == Status.OK, integral.information, jnp.nan).T
+        entries = [[integral.entries[min(a, b), max(a, b)] for a in order] for b in order]
+        return jnp.where(integral.status == Status.OK, jnp.array(entries), jnp.nan).T
 
     def closed(*at):
         matrix = jnp.zeros((len(at[0]), len(at), len(at)))
@@ -214,7 +216,9 @@ def test_a_closed_form_and_its_slopes_are_those_of_the_quadrature_at_extreme_arg
 @each([row for row in TABLE if FORMULAS[row.name].links])
 def test_a_link_shortcut_is_the_chain_rule(row):
     family, z, others = FORMULAS[row.name], jnp.array([-2.0, -0.4]), row.arguments(*row.theta)[:-1]
-    (entry,) = family.closed_form.values()
-    for link, shortcut in family.links.items():
+    for link, shortcuts in family.links.items():
         value, slope = jax.jvp(FUNCTIONS[link].apply, (z,), (jnp.ones(2),))
-        np.testing.assert_allclose(shortcut(*others, z), entry(*others, value) * slope**2, 1e-12)
+        for order, shortcut in enumerate(shortcuts, 2):
+            (entry,) = family.form(order).values()
+            expected = entry(*others, value) * slope**order
+            np.testing.assert_allclose(shortcut(*others, z), expected, 1e-12)

@@ -75,7 +75,7 @@ def given(*rows):
         (observed("x ~ dlnorm(mu, sigma)"), "/model/observations/0", "Write lognormal"),
         (observed("x ~ log_gamma(mu, sigma)"), "/model/observations/0", "here. Choose from"),
         ({"prior": "jefreys"}, "/prior", "'jeffreys'"),
-        ({"prior": {"order": 2}}, "/prior/order", "first-order"),
+        ({"prior": {"order": 3}}, "/prior/order", "first or second"),
         ({"prior": "expression"}, "/prior", "`density`"),
         ({"prior": {"kind": "flat", "boundary": {}}}, "/prior/boundary", "not a field"),
         ({"prior": on("mu")}, "/prior/boundary/surface", "equation"),

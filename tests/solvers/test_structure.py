@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from solvers.equations.first_order import FirstOrderField
-from solvers.equations.interest import read_interest
+from solvers.equations.interest import read_interests
 from solvers.model.build import build_model
 from solvers.spec.model import ModelSpec
 from tests import plain
@@ -136,7 +136,7 @@ def test_structured_algebra_agrees_with_dense(case):
         "constants": constants,
     }
     model = build_model(ModelSpec.model_validate(spec))
-    field = FirstOrderField(model.formulas, read_interest(case.interest, model, ""))
+    field = FirstOrderField(model.formulas, *read_interests(case.interest, model, ""))
     theta = np.random.default_rng(1).uniform(0.5, 1.5, (model.space.size, 3))
     points = {name: part.T for name, part in model.space.split(theta).items()}
     dense_field = plain.peers_field(case.information, case.psi)
@@ -144,7 +144,7 @@ def test_structured_algebra_agrees_with_dense(case):
     matrices = np.array([jax.jit(case.information)(point) for point in theta.T])
 
     assert field._structure.blocks == case.blocks
-    assert_close(jax.jit(field)(theta, model.inputs).velocity.T, expected[:, :-1], 1e-10)
+    assert_close(jax.jit(field)(theta, model.inputs).velocity[0].T, expected[:, :-1], 1e-10)
     assert_close(check(spec, case.interest, "flat", points=points).residual, expected[:, -1], 1e-10)
     np.testing.assert_allclose(information(spec, points=points).information, matrices, atol=1e-11)
     jeffreys = prior(spec, prior="jeffreys", points=points).log_prior

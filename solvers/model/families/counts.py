@@ -12,15 +12,18 @@ from jax.scipy import special, stats
 
 from solvers.model.families.family import Family, Formula, Shape
 from solvers.model.special import (
+    Curve,
     digamma_rise,
+    expm1,
     inv_logit,
     lbeta,
     log_normal_cdf,
     log_rising,
     polynomial,
     positive_lgamma,
+    tanh,
 )
-from solvers.model.tangents import Pairs
+from solvers.model.tangents import Tensor
 
 _DISPERSION_NODES = 120
 _BETA_BINOMIAL_PAIRS = [(1, 1), (1, 2), (2, 2)]
@@ -60,15 +63,28 @@ def _binomial_cdf(x: Array, trials: Array, p: Array) -> Array:
     return jnp.where(x < 0, 0.0, jnp.where(x >= trials, 1.0, inside))
 
 
-def _probit_information(trials: Array, z: Array) -> Array:
-    return trials * jnp.exp(2 * stats.norm.logpdf(z) - log_normal_cdf(z) - log_normal_cdf(-z))
+def _binomial_link(log_slope: Curve, log_p: Curve, log_rest: Curve) -> tuple[Formula, Formula]:
+    """Take the logarithms of p'(z), p and 1 - p."""
+
+    def moment(power: int, trials: Array, z: Array) -> Array:
+        return trials * jnp.exp(power * log_slope(z) - (power - 1) * (log_p(z) + log_rest(z)))
+
+    return partial(moment, 2), lambda n, z: moment(3, n, z) * (1 - 2 * jnp.exp(log_p(z)))
 
 
-_BINOMIAL_LINKS: Mapping[str, Formula] = {
-    "inv_logit": lambda trials, z: trials * inv_logit(z) * inv_logit(-z),
-    "Phi": _probit_information,
-    "exp": lambda trials, z: trials * jnp.exp(z) / -jnp.expm1(z),
+def _logit_information(trials: Array, z: Array) -> Array:
+    return trials * inv_logit(z) * inv_logit(-z)
+
+
+_BINOMIAL_LINKS: Mapping[str, tuple[Formula, Formula]] = {
+    "inv_logit": (_logit_information, lambda n, z: -_logit_information(n, z) * tanh(z / 2)),
+    "Phi": _binomial_link(stats.norm.logpdf, log_normal_cdf, lambda z: log_normal_cdf(-z)),
+    "exp": _binomial_link(lambda z: z, lambda z: z, lambda z: jnp.log(-expm1(z))),
 }
+
+
+def _binomial_skewness(trials: Array | float, p: Array) -> Array:
+    return trials * (1 - 2 * p) * (1 / (p * (1 - p))) ** 2
 
 
 def _log_multisets(x: Array, kinds: Array) -> Array:
@@ -119,7 +135,7 @@ def _beta_binomial_log_weight(x: Array, trials: Array, a: Array, b: Array) -> Ar
 
 
 @jax.jit
-def _beta_binomial_information(trials: Array, a: Array, b: Array) -> Pairs:
+def _beta_binomial_information(trials: Array, a: Array, b: Array) -> Tensor:
     """Sum over the outcomes by recurrence, which compiles far faster than the quadrature."""
 
     def add_outcome(x: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -166,7 +182,8 @@ FAMILIES = {
         shape=_counting(_poisson_log_mass, lambda mean: (mean, mean), lambda _: np.inf),
         cdf=stats.poisson.cdf,
         closed_form={(0, 0): lambda mean: 1 / mean},
-        links={"exp": jnp.exp},
+        skew_form={(0, 0, 0): lambda mean: (1 / mean) ** 2},
+        links={"exp": (jnp.exp, jnp.exp)},
     ),
     "binomial": Family(
         log_density=_binomial_log_mass,
@@ -175,6 +192,7 @@ FAMILIES = {
         shape=_counting(_binomial_log_mass, lambda n, p: (n * p, n * p * (1 - p)), lambda n, _: n),
         cdf=_binomial_cdf,
         closed_form={(1, 1): lambda trials, p: trials / (p * (1 - p))},
+        skew_form={(1, 1, 1): _binomial_skewness},
         links=_BINOMIAL_LINKS,
     ),
     "bernoulli": Family(
@@ -184,7 +202,10 @@ FAMILIES = {
         shape=_counting(_bernoulli_log_mass, lambda p: (p, p * (1 - p)), lambda _: 1.0),
         cdf=stats.bernoulli.cdf,
         closed_form={(0, 0): lambda p: 1 / (p * (1 - p))},
-        links={name: partial(link, 1.0) for name, link in _BINOMIAL_LINKS.items()},
+        skew_form={(0, 0, 0): partial(_binomial_skewness, 1.0)},
+        links={
+            name: (partial(g, 1.0), partial(t, 1.0)) for name, (g, t) in _BINOMIAL_LINKS.items()
+        },
     ),
     "neg_binomial_2": Family(
         log_density=_negative_binomial_log_mass,

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache, partial
+from itertools import combinations_with_replacement
 from typing import Any
 
 import jax
@@ -84,6 +85,14 @@ def _from_standard(y: Array, sigma: Array, xi: Array) -> Array:
     return sigma * y * exp_remainder(xi * y, 1)
 
 
+def _gpd_skewness(triple: tuple[int, ...], sigma: Array, xi: Array) -> Array:
+    one, two, three = (1 + k * xi for k in (1, 2, 3))
+    common = (5 + 11 * xi + 4 * xi**2) / one
+    tops = [(1 - xi) * one * two, 2 + 3 * xi - xi**2, common, 3 * common]
+    entry = 2 * tops[sum(triple)] / (one * two**2 * three) * (1 / sigma) ** triple.count(0)
+    return jnp.where(three > 0, entry, np.nan)
+
+
 FAMILIES = {
     "gev": Family(
         log_density=_gev_log_density,
@@ -120,5 +129,6 @@ FAMILIES = {
             (0, 1): lambda sigma, xi: (1 / sigma) / ((1 + xi) * (1 + 2 * xi)),
             (1, 1): lambda sigma, xi: 2 / ((1 + xi) * (1 + 2 * xi)),
         },
+        skew_form={t: partial(_gpd_skewness, t) for t in combinations_with_replacement((0, 1), 3)},
     ),
 }

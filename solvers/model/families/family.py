@@ -11,14 +11,14 @@ from jax import Array
 
 from solvers.model.quadrature.arms import OBSERVED
 from solvers.model.quadrature.density import Density, Peak
-from solvers.model.quadrature.information import information_of
-from solvers.model.tangents import Pairs
+from solvers.model.quadrature.moments import information_of
+from solvers.model.tangents import Tensor
 from solvers.spec.status import Status
 
 Formula = Callable[..., Array]
-Entries = Mapping[tuple[int, int], Formula]
-# (censor_below or None, censor_above or None, ...) -> the entries, and the diagonal's errors
-CensoredForm = Callable[..., tuple[Pairs, dict[int, Array]]]
+Entries = Mapping[tuple[int, ...], Formula]  # positions are in rising order, without zeros
+# (order, censor_below or None, censor_above or None, ...) -> the entries, and the diagonal's errors
+CensoredForm = Callable[..., tuple[Tensor, dict[int, Array]]]
 
 
 @dataclass(frozen=True)
@@ -86,13 +86,17 @@ class Family:
     sample: Formula  # (key, shape, ...)
     shape: Shape | None = None  # of a univariate family
     cdf: Formula | None = None  # (x, ...)
-    # Shortcuts past the quadrature. Entries are the upper triangle, without its zeros.
+    # Shortcuts past the quadrature, for the second and the third moments of the score.
     closed_form: Entries | None = None
+    skew_form: Entries | None = None
     is_costly: bool = False  # whether the closed form is too long to repeat for each derivative
     most_trials: float = np.inf  # in the first argument, past which the quadrature is faster
     censored_form: CensoredForm | None = None
-    # The information about z where the last argument is link(z), exact where the link saturates.
-    links: Mapping[str, Formula] = field(default_factory=dict)
+    # Both moments for z where the last argument is link(z), exact where the link saturates.
+    links: Mapping[str, tuple[Formula, Formula]] = field(default_factory=dict)
+
+    def form(self, order: int) -> Entries | None:
+        return self.closed_form if order == 2 else self.skew_form
 
 
 def slope_of(function: Callable[[Array], Array], x: Array) -> Array:

@@ -1,13 +1,17 @@
 """Families in which some increasing function of x has a location and a scale."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from itertools import combinations_with_replacement
+from operator import mul
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy import special, stats
 
 from solvers.model.families.family import (
+    Entries,
     Family,
     Formula,
     Shape,
@@ -23,8 +27,10 @@ from solvers.model.families.standard import (
     LOGISTIC,
     NORMAL,
     Standard,
+    censored_above,
+    mirror,
 )
-from solvers.model.tangents import Pairs
+from solvers.model.tangents import Tensor
 
 _LOCATION, _SCALE = 0, 1
 _TABLE_ERROR = 1e-13
@@ -39,30 +45,37 @@ def _located(
     roles: Mapping[int, tuple[int, Formula]],
 ) -> Family:
     """`roles` says which of the two each argument moves, and how fast, in units of the scale."""
-    pairs = [(a, b) for a in roles for b in roles if a <= b]
 
-    def entry(a: int, b: int, standard_entries: tuple[Array | float, ...], *at: Array) -> Array:
-        (role, rate), (other_role, other_rate) = roles[a], roles[b]
-        return standard_entries[role + other_role] * (rate(*at) * other_rate(*at))
+    def positions(order: int) -> list[tuple[int, ...]]:
+        return list(combinations_with_replacement(roles, order))
+
+    def pick(moments: Sequence[Any], arguments: tuple[int, ...]) -> Any:
+        return moments[sum(roles[a][0] for a in arguments)]
+
+    def entry(arguments: tuple[int, ...], moments: Sequence[Any], *at: Array) -> Array:
+        return pick(moments, arguments) * reduce(mul, (roles[a][1](*at) for a in arguments))
+
+    def form(moments: Sequence[float]) -> Entries:
+        nonzero = (p for p in positions(len(moments) - 1) if pick(moments, p))
+        return {p: partial(entry, p, moments) for p in nonzero}
 
     def drift(y: Array, *at: Array) -> dict[int, Array]:
         return {a: -rate(*at) * (y if role == _SCALE else 1) for a, (role, rate) in roles.items()}
 
     def censored_form(
-        below: Array | None, above: Array | None, *at: Array
-    ) -> tuple[Pairs, dict[int, Array]]:
+        order: int, below: Array | None, above: Array | None, *at: Array
+    ) -> tuple[Tensor, dict[int, Array]]:
         sides = []
         if above is not None:
-            sides.append(standard.censored_above(to_standard(above, *at)))
+            sides.append(censored_above(standard, order)(to_standard(above, *at)))
         if below is not None:
-            location, mixed, scale = standard.mirrored.censored_above(-to_standard(below, *at))
-            sides.append((location, -mixed, scale))
+            sides.append(mirror(censored_above(standard.mirrored, order)(-to_standard(below, *at))))
         kept, size = sides[0], sides[0]
         if len(sides) == 2:  # what each side loses adds up
-            size = tuple(map(jnp.asarray, standard.information))
+            size = tuple(map(jnp.asarray, standard.moments(order)))
             kept = tuple(a + b - whole for a, b, whole in zip(*sides, size, strict=True))
-        errors = {a: _TABLE_ERROR * entry(a, a, size, *at) for a in roles}
-        return {(a, b): entry(a, b, kept, *at) for a, b in pairs}, errors
+        errors = {a: _TABLE_ERROR * jnp.abs(entry((a,) * order, size, *at)) for a in roles}
+        return {p: entry(p, kept, *at) for p in positions(order)}, errors
 
     return Family(
         log_density,
@@ -76,11 +89,8 @@ def _located(
             kinks=standard.kinks,
         ),
         cdf=lambda x, *at: jnp.exp(standard.log_cdf(to_standard(x, *at))),
-        closed_form={
-            (a, b): partial(entry, a, b, standard.information)
-            for a, b in pairs
-            if standard.information[roles[a][0] + roles[b][0]]
-        },
+        closed_form=form(standard.information),
+        skew_form=form(standard.skewness),
         censored_form=censored_form if standard.has_light_tails else None,
     )
 

@@ -1,7 +1,7 @@
 """Continuous families with a shape parameter."""
 
 import math
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 
 import jax
@@ -10,7 +10,15 @@ import numpy as np
 from jax import Array, random
 from jax.scipy import special, stats
 
-from solvers.model.families.family import Family, Shape, is_finite, is_positive, log_or_least
+from solvers.model.families.family import (
+    Entries,
+    Family,
+    Shape,
+    is_finite,
+    is_positive,
+    log_or_least,
+    slope_of,
+)
 from solvers.model.special import (
     BERNOULLI_NUMBERS,
     expm1,
@@ -66,6 +74,22 @@ def _t_information_about_nu(nu: Array, *_: Array) -> Array:
     )
     remainder = inverse**5 * (polynomial(series, inverse**2) - recurrence / 2)
     return remainder + (3.5 * nu + 1.5) * (1 / nu) ** 3 / ((nu + 1) * (nu + 3))
+
+
+# Each is over (nu + 3)(nu + 5), at sigma = 1.
+_T_SKEWNESS: Entries = {
+    (0, 0, 0): lambda nu: 2 * (7 * nu**2 + 14 * nu - 9) / (nu * (nu + 1)) ** 2 / (nu + 3),
+    (0, 0, 2): lambda nu: 8 * (4 * nu**2 + 11 * nu + 3) / (nu * (nu + 1) ** 2 * (nu + 3)),
+    (0, 1, 1): lambda nu: -2 * (nu - 3) * (nu + 2) / (nu * (nu + 3)),
+    (0, 2, 2): lambda nu: -2 * (7 * nu**2 + 14 * nu - 9) / ((nu + 1) * (nu + 3)),
+    (1, 1, 2): lambda nu: 2 * (nu - 1) * (nu + 1),
+    (2, 2, 2): lambda nu: 8 * nu * (nu - 1),
+}
+
+
+def _t_skewness(triple: tuple[int, ...], nu: Array, mu: Array, sigma: Array) -> Array:
+    entry = _T_SKEWNESS[triple](nu) / ((nu + 3) * (nu + 5)) * (1 / sigma) ** (3 - triple.count(0))
+    return entry if any(triple) else entry + slope_of(_t_information_about_nu, nu)
 
 
 def _inverse_gaussian_log_density(x: Array, mu: Array, shape: Array) -> Array:
@@ -138,6 +162,27 @@ def _von_mises_sample(key: Array, shape: tuple[int, ...], mu: Array, kappa: Arra
     )
 
 
+def _natural_skewness(information: Entries, *triples: tuple[int, ...]) -> Entries:
+    """In the natural parameters of an exponential family, T is the derivative of G."""
+
+    def entry(triple: tuple[int, ...], *at: Array) -> Array:
+        a, b, c = triple
+        return slope_of(lambda moved: information[a, b](*at[:c], moved, *at[c + 1 :]), at[c])
+
+    return {triple: partial(entry, triple) for triple in triples}
+
+
+_GAMMA_FORM: Entries = {
+    (0, 0): lambda k, rate: trigamma(k),
+    (0, 1): lambda k, rate: -(1 / rate),
+    (1, 1): lambda k, rate: k * (1 / rate) ** 2,
+}
+_BETA_FORM: Entries = {
+    (0, 0): trigamma_drop,
+    (0, 1): lambda a, b: -trigamma(a + b),
+    (1, 1): lambda a, b: trigamma_drop(b, a),
+}
+
 FAMILIES = {
     "gamma": Family(
         log_density=lambda x, k, rate: stats.gamma.logpdf(x, k, scale=1 / rate),
@@ -149,11 +194,8 @@ FAMILIES = {
             lambda x, *_: log_or_least(x),
         ),
         cdf=lambda x, k, rate: stats.gamma.cdf(x, k, scale=1 / rate),
-        closed_form={
-            (0, 0): lambda k, rate: trigamma(k),
-            (0, 1): lambda k, rate: -(1 / rate),
-            (1, 1): lambda k, rate: k * (1 / rate) ** 2,
-        },
+        closed_form=_GAMMA_FORM,
+        skew_form=_natural_skewness(_GAMMA_FORM, (0, 0, 0), (0, 1, 1), (1, 1, 1)),
     ),
     "inv_gamma": Family(
         log_density=lambda x, k, scale: (
@@ -167,11 +209,8 @@ FAMILIES = {
             lambda x, *_: log_or_least(x),
         ),
         cdf=lambda x, k, scale: jnp.where(x > 0, special.gammaincc(k, scale / x), 0),
-        closed_form={
-            (0, 0): lambda k, scale: trigamma(k),
-            (0, 1): lambda k, scale: -(1 / scale),
-            (1, 1): lambda k, scale: k * (1 / scale) ** 2,
-        },
+        closed_form=_GAMMA_FORM,
+        skew_form=_natural_skewness(_GAMMA_FORM, (0, 0, 0), (0, 1, 1), (1, 1, 1)),
     ),
     "beta": Family(
         log_density=lambda x, a, b: (
@@ -185,11 +224,8 @@ FAMILIES = {
             lambda x, *_: special.logit(jnp.clip(x, 0, 1)),
         ),
         cdf=stats.beta.cdf,
-        closed_form={
-            (0, 0): trigamma_drop,
-            (0, 1): lambda a, b: -trigamma(a + b),
-            (1, 1): lambda a, b: trigamma_drop(b, a),
-        },
+        closed_form=_BETA_FORM,
+        skew_form=_natural_skewness(_BETA_FORM, (0, 0, 0), (0, 0, 1), (0, 1, 1), (1, 1, 1)),
         is_costly=True,
     ),
     "student_t": Family(
@@ -209,6 +245,7 @@ FAMILIES = {
             (1, 1): lambda nu, mu, sigma: (1 - 2 / (nu + 3)) * (1 / sigma) ** 2,
             (2, 2): lambda nu, mu, sigma: 2 / (1 + 3 / nu) * (1 / sigma) ** 2,
         },
+        skew_form={triple: partial(_t_skewness, triple) for triple in _T_SKEWNESS},
         is_costly=True,
     ),
     "inverse_gaussian": Family(
@@ -225,6 +262,11 @@ FAMILIES = {
             (0, 0): lambda mu, lam: lam * (1 / mu) ** 3,
             (1, 1): lambda mu, lam: (1 / lam) ** 2 / 2,
         },
+        skew_form={
+            (0, 0, 0): lambda mu, lam: 3 * lam * (1 / mu) ** 4,
+            (0, 0, 1): lambda mu, lam: -((1 / mu) ** 3),
+            (1, 1, 1): lambda mu, lam: -((1 / lam) ** 3),
+        },
     ),
     "von_mises": Family(
         log_density=lambda x, mu, kappa: (
@@ -235,6 +277,10 @@ FAMILIES = {
         shape=_VON_MISES,
         cdf=_VON_MISES.cdf,
         closed_form={(0, 0): lambda mu, kappa: kappa * _resultant(kappa), (1, 1): _resultant_slope},
+        skew_form={
+            (0, 0, 1): lambda mu, kappa: kappa * _resultant_slope(mu, kappa) - _resultant(kappa),
+            (1, 1, 1): lambda mu, kappa: slope_of(partial(_resultant_slope, mu), kappa),
+        },
         is_costly=True,
     ),
 }

@@ -1,9 +1,11 @@
-"""Distributions with no parameter, and their information about a location and a scale."""
+"""Distributions with no parameter, and the moments of their scores for a location and a scale."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
+from itertools import combinations_with_replacement
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -28,61 +30,86 @@ class Standard:
     log_cdf: Curve
     log_survival: Curve
     sample: Callable[..., Array]
-    information: tuple[float, float, float]  # location², location x scale, scale²
+    information: tuple[float, ...]  # location², location x scale, scale²
+    skewness: tuple[float, ...]  # likewise, by the power of the scale's score
     kinks: tuple[float, ...] = ()
     has_light_tails: bool = True  # they end within the table
 
     @cached_property
     def mirrored(self) -> "Standard":
-        location, mixed, scale = self.information
         return Standard(
             lambda y: self.log_density(-y),
             lambda y: self.log_survival(-y),
             lambda y: self.log_cdf(-y),
             lambda key, shape: -self.sample(key, shape),
-            (location, -mixed, scale),
+            mirror(self.information),
+            mirror(self.skewness),
             self.kinks,
             self.has_light_tails,
         )
 
-    @cached_property
-    def censored_above(self) -> Callable[[Array], tuple[Array, ...]]:
-        """Return the three entries as a function of the limit.
+    def moments(self, order: int) -> tuple[float, ...]:
+        return self.information if order == 2 else self.skewness
 
-        They are the integral, up to it, of the density times the products of the log hazard's
-        scores (Efron and Johnstone, 1990). A table gives the values, and the derivatives are exact.
-        """
-        with jax.ensure_compile_time_eval():
-            steps = jax.jit(lambda a, b: self._integrals(a, b, 8))(_KNOTS[:-1], _KNOTS[1:])
-        sums = [np.cumsum([0, *np.asarray(step)], dtype=np.longdouble) for step in steps]
-        table = [column.astype(float) for column in sums]
 
-        @jax.custom_jvp
-        def entries(z: Array) -> tuple[Array, ...]:
-            z = jnp.clip(z, -_FARTHEST, _FARTHEST)
-            index = jnp.round(jnp.arcsinh(z) / _SPACING).astype(int) + _HALF_COUNT
-            knot, *known = (jnp.take(column, index, mode="clip") for column in (_KNOTS, *table))
-            rest = self._integrals(knot, z, _NODES_FROM_A_KNOT)
-            return tuple(map(jnp.add, known, rest))
+def mirror(moments: Sequence[Any]) -> tuple[Any, ...]:
+    """Return the moments for -y, whose location's score has the other sign."""
+    order = len(moments) - 1
+    return tuple(-m if (order - scales) % 2 else m for scales, m in enumerate(moments))
 
-        entries.defjvps(
-            lambda tangent, _, z: tuple(
-                jnp.where(slope == 0, 0, tangent * slope) for slope in self._integrands(z)
-            )
+
+@cache
+def censored_above(standard: Standard, order: int) -> Callable[[Array], tuple[Array, ...]]:
+    """Return the moments as a function of the limit.
+
+    They are integrals up to it. A table gives the values, and the derivatives are exact.
+    """
+    integrands = partial(_integrands, standard, order)
+    with jax.ensure_compile_time_eval():
+        steps = jax.jit(partial(_integrals, integrands, 8))(_KNOTS[:-1], _KNOTS[1:])
+    sums = [np.cumsum([0, *np.asarray(step)], dtype=np.longdouble) for step in steps]
+    table = [column.astype(float) for column in sums]
+
+    @jax.custom_jvp
+    def entries(z: Array) -> tuple[Array, ...]:
+        z = jnp.clip(z, -_FARTHEST, _FARTHEST)
+        index = jnp.round(jnp.arcsinh(z) / _SPACING).astype(int) + _HALF_COUNT
+        knot, *known = (jnp.take(column, index, mode="clip") for column in (_KNOTS, *table))
+        return tuple(map(jnp.add, known, _integrals(integrands, _NODES_FROM_A_KNOT, knot, z)))
+
+    entries.defjvps(
+        lambda tangent, _, z: tuple(
+            jnp.where(jnp.abs(z) < _FARTHEST, tangent * slope, 0) for slope in integrands(z)
         )
-        return entries
+    )
+    return entries
 
-    def _integrands(self, y: Array) -> list[Array]:
-        log_density = self.log_density(y)
-        location = slope_of(self.log_density, y) + jnp.exp(log_density - self.log_survival(y))
-        density, scale = jnp.exp(log_density), 1 + y * location
-        pairs = [(location, location), (location, scale), (scale, scale)]
-        return [jnp.where(density > 0, density * a * b, 0) for a, b in pairs]
 
-    def _integrals(self, start: Array, stop: Array, count: int) -> list[Array]:
-        nodes, weights = special.roots_sh_legendre(count)
-        values = self._integrands(start + (stop - start) * nodes.reshape(-1, *[1] * stop.ndim))
-        return [(stop - start) * sum(map(jnp.multiply, weights, value)) for value in values]
+def _integrands(standard: Standard, order: int, y: Array) -> list[Array]:
+    """Return the density times products of h, the log hazard's scores (Efron and Johnstone, 1990).
+
+    The score is the integral of h against a martingale. So its third moment also has each pair
+    of them times the score so far, which is that of having survived.
+    """
+    log_density = standard.log_density(y)
+    density, hazard = jnp.exp(log_density), jnp.exp(log_density - standard.log_survival(y))
+    location = -slope_of(standard.log_density, y) - hazard
+    h, survived = (location, y * location - 1), (hazard, y * hazard)
+    products = []
+    for roles in combinations_with_replacement(range(2), order):
+        product = math.prod(h[role] for role in roles)
+        for k in range(order) if order == 3 else ():
+            product += survived[roles[k]] * h[roles[k - 1]] * h[roles[k - 2]]
+        products.append(jnp.where(density > 0, density * product, 0))
+    return products
+
+
+def _integrals(
+    integrands: Callable[[Array], list[Array]], count: int, start: Array, stop: Array
+) -> list[Array]:
+    nodes, weights = special.roots_sh_legendre(count)
+    values = integrands(start + (stop - start) * nodes.reshape(-1, *[1] * stop.ndim))
+    return [(stop - start) * sum(map(jnp.multiply, weights, value)) for value in values]
 
 
 def _laplace_log_cdf(y: Array) -> Array:
@@ -93,23 +120,32 @@ def _symmetric(log_cdf: Curve) -> tuple[Curve, Curve]:
     return log_cdf, lambda y: log_cdf(-y)
 
 
-_GUMBEL_MIXED = np.euler_gamma - 1
+_G = np.euler_gamma - 1
 
-NORMAL = Standard(stats.norm.logpdf, *_symmetric(log_normal_cdf), random.normal, (1, 0, 2))
+NORMAL = Standard(
+    stats.norm.logpdf, *_symmetric(log_normal_cdf), random.normal, (1, 0, 2), (0, 2, 0, 8)
+)
 LOGISTIC = Standard(
     lambda y: 2 * log_inv_logit(y) - y,
     *_symmetric(log_inv_logit),
     random.logistic,
     (1 / 3, 0, (3 + math.pi**2) / 9),
+    (0, 1 / 3, 0, math.pi**2 / 3),
 )
 LAPLACE = Standard(
-    stats.laplace.logpdf, *_symmetric(_laplace_log_cdf), random.laplace, (1, 0, 1), kinks=(0.0,)
+    stats.laplace.logpdf,
+    *_symmetric(_laplace_log_cdf),
+    random.laplace,
+    (1, 0, 1),
+    (0, 0, 0, 2),
+    kinks=(0.0,),
 )
 CAUCHY = Standard(
     stats.cauchy.logpdf,
     *_symmetric(lambda y: jnp.log(jnp.arctan2(1, -y) / math.pi)),
     random.cauchy,
     (1 / 2, 0, 1 / 2),
+    (0, 0, 0, 0),
     has_light_tails=False,
 )
 GUMBEL = Standard(
@@ -117,6 +153,12 @@ GUMBEL = Standard(
     lambda y: -jnp.exp(-y),
     lambda y: jnp.where(y > 40, -y, jnp.log(-expm1(-jnp.exp(-y)))),
     random.gumbel,
-    (1, _GUMBEL_MIXED, _GUMBEL_MIXED**2 + math.pi**2 / 6),
+    (1, _G, _G**2 + math.pi**2 / 6),
+    (
+        -2,
+        2 - 2 * _G,
+        2 + 4 * _G - 2 * _G**2 - math.pi**2 / 3,
+        6 * _G + 6 * _G**2 - 2 * _G**3 + math.pi**2 * (1 - _G) - 4 * float(special.zeta(3)),
+    ),
 )
 LOG_EXPONENTIAL = GUMBEL.mirrored

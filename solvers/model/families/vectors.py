@@ -1,4 +1,4 @@
-"""Families with a vector for an argument, on its last axis. See `solvers.model.vector_terms`."""
+"""Families with a vector for an argument, on its last axis."""
 
 import jax.numpy as jnp
 from jax import Array, random

@@ -3,18 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
+from solvers.model.derivatives import along
 from solvers.model.expressions import graph
 from solvers.model.expressions.evaluate import Values, evaluate
 from solvers.model.expressions.graph import Node, Shape
-from solvers.model.metrics import ByArgument, as_rows
+from solvers.model.metrics import ByArgument, as_rows, inner
 from solvers.model.observations.statement import Statement
 from solvers.model.observations.zeros import without_dead_rows
+from solvers.model.skewness import Motion, Skew
 from solvers.model.special import ROUNDING
 from solvers.model.terms import Condition, Contribution, Term, identity
 from solvers.model.tiles import invert
@@ -42,12 +45,12 @@ def contribution(
     terms = []
     if mean.parameters:
         metric = _Precision(covariance, statement.count, sides=1)
-        terms.append(Term((*rows, size), (mean,), metric, 1, pointer))
+        terms.append(Term((*rows, size), (mean,), metric, metric, 1, pointer))
     if covariance.parameters:
         repeats = math.prod(rows) / math.prod(covariance.shape[:-2])
         weight = graph.operate("*", statement.count, graph.number(repeats / 2))
         metric = _Precision(covariance, weight, sides=2)
-        terms.append(Term(covariance.shape, (covariance,), metric, 2, pointer))
+        terms.append(Term(covariance.shape, (covariance,), metric, metric, 2, pointer))
     return Contribution(terms, conditions)
 
 
@@ -94,6 +97,19 @@ class _Precision:
         self, shape: Shape, values: Values, varying: Sequence[int], with_slopes: bool
     ) -> "_LocalPrecision":
         return _LocalPrecision(self, shape, values)
+
+    def along(self, motion: Motion) -> Skew:
+        """T comes from G's derivative D by Sigma, since only Sigma's score is skewed.
+
+        For Sigma alone it is -D. The mean has -D once for each of the three places of Sigma.
+        """
+        _, values, direction, change, metric = motion
+        turned = along(partial(metric.times, change), values, direction) if self.sides == 1 else {}
+
+        def potential(arguments: ByArgument, moved: Values) -> Array:
+            return -inner(change, metric.times(change, moved)) - 2 * inner(turned, arguments)
+
+        return Skew(potential, jnp.zeros(1), jnp.array([Status.OK]))
 
 
 class _LocalPrecision:

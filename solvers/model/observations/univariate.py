@@ -1,6 +1,6 @@
 """The term of a family whose arguments are numbers, one of each for every row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import combinations_with_replacement
 
@@ -17,6 +17,7 @@ from solvers.model.observations.rules import ClosedForm, Integrated, Tabulated
 from solvers.model.observations.statement import Statement
 from solvers.model.observations.zeros import without_dead_rows
 from solvers.model.quadrature.arms import FARTHEST
+from solvers.model.skewness import EntrywiseSkewness
 from solvers.model.tangents import Rule
 from solvers.model.terms import Condition, Contribution, Term
 from solvers.spec.families import Domain, FamilyInfo
@@ -44,12 +45,14 @@ def rows_of(
 ) -> Contribution:
     name, formulas = family.name, FORMULAS[family.name]
     arguments, domains = list(arguments), list(family.arguments.values())
-    rule = _rule(name, limits, _is_past_closed_form(formulas, arguments, statement))
-    closed_form, last = formulas.closed_form or {}, len(arguments) - 1
+    is_past_closed_form = _is_past_closed_form(formulas, arguments, statement)
+    rule, skew_rule = (_rule(name, order, limits, is_past_closed_form) for order in (2, 3))
+    forms, last = {order: formulas.form(order) or {} for order in (2, 3)}, len(arguments) - 1
     if rule is None and domains[last] == Domain.PROBABILITY:
         arguments[last] = _either_outcome(arguments[last])
     if rule is None and (link := arguments[last].function_name) in formulas.links:
-        name, closed_form = f"{name} {link}", {(last, last): formulas.links[link]}
+        name = f"{name} {link}"
+        forms = {n: {(last,) * n: formula} for n, formula in enumerate(formulas.links[link], 2)}
         arguments[last] = arguments[last].inputs[0]
         is_log_chance = domains[last] == Domain.PROBABILITY and link == "exp"
         domains[last] = Domain.NEGATIVE if is_log_chance else Domain.REAL
@@ -65,19 +68,24 @@ def rows_of(
 
     # A log-linear argument is differentiated through its logarithm, whose Jacobian is constant.
     logged = {a for a, node in enumerate(arguments) if _is_log_linear(node)}
-    is_sparse = rule is None or isinstance(rule, ClosedForm)
-    pairs = closed_form if is_sparse else combinations_with_replacement(range(len(arguments)), 2)
-    entries = []
-    for a, b in pairs:
-        if arguments[a].parameters and arguments[b].parameters:
-            factors = [] if rule else [_entry(name, closed_form, a, b, arguments)]
-            factors += [arguments[index] for index in (a, b) if index in logged]
-            entries.append((a, b, reduce(_times, [*factors, count])))
-    if not entries:
+
+    def entries(order: int, rule: Rule | None) -> Iterator[tuple[tuple[int, ...], Node]]:
+        is_sparse = rule is None or isinstance(rule, ClosedForm)
+        every = combinations_with_replacement(range(len(arguments)), order)
+        for at in forms[order] if is_sparse else every:
+            if all(arguments[a].parameters for a in at):
+                factors = [] if rule else [_entry(name, forms[order], at, arguments)]
+                factors += [arguments[a] for a in at if a in logged]
+                yield at, reduce(_times, [*factors, count])
+
+    inputs = (*arguments, *limits.values()) if rule else ()
+    metric = Entrywise(tuple(entries(2, rule)), rule, inputs)
+    if not metric.entries:
         return Contribution([], conditions)
-    metric = Entrywise(tuple(entries), rule, (*arguments, *limits.values()) if rule else ())
+    skewness = EntrywiseSkewness(tuple(entries(3, skew_rule)), skew_rule, inputs)
     moved = tuple(node.inputs[0] if a in logged else node for a, node in enumerate(arguments))
-    return Contribution([Term(shape, moved, metric, pointer=statement.pointer)], conditions)
+    term = Term(shape, moved, metric, skewness, pointer=statement.pointer)
+    return Contribution([term], conditions)
 
 
 def _is_past_closed_form(formulas: Family, arguments: Sequence[Node], statement: Statement) -> bool:
@@ -86,17 +94,19 @@ def _is_past_closed_form(formulas: Family, arguments: Sequence[Node], statement:
     return not evaluate_at(arguments[0], statement.constants).max() <= formulas.most_trials
 
 
-def _rule(name: str, limits: Mapping[str, Node], is_past_closed_form: bool) -> Rule | None:
+def _rule(
+    name: str, order: int, limits: Mapping[str, Node], is_past_closed_form: bool
+) -> Rule | None:
     formulas = FORMULAS[name]
-    if not limits and formulas.closed_form and not is_past_closed_form:
-        return ClosedForm(name) if formulas.is_costly else None
+    if not limits and formulas.form(order) is not None and not is_past_closed_form:
+        return ClosedForm(name, order) if formulas.is_costly else None
     is_truncated = "lower" in limits or "upper" in limits
     kind = Tabulated if limits and formulas.censored_form and not is_truncated else Integrated
-    return kind(name, tuple(limits))
+    return kind(name, order, tuple(limits))
 
 
-def _entry(name: str, closed_form: Entries, a: int, b: int, arguments: Sequence[Node]) -> Node:
-    function = Function(f"{name} information {a} {b}", len(arguments), closed_form[a, b])
+def _entry(name: str, form: Entries, at: tuple[int, ...], arguments: Sequence[Node]) -> Node:
+    function = Function(f"{name} moment {at}", len(arguments), form[at])
     return graph.apply(function, *arguments)
 
 

@@ -1,9 +1,11 @@
 """Integrate along every arm at once, a panel at a time, each as wide as its error allows.
 
-Widths only steer, and carry no derivative. The integrands are the weight times the products of
-1 and the scores. Their squares, "the diagonal", are those whose error is watched.
+Widths only steer, and carry no derivative. The factors are 1, the scores, and the products of any
+pairs of scores that are asked for. The integrands are the weight times two factors. Those with one
+factor squared, "the diagonal", are the ones whose error is watched.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ from jax.lax import stop_gradient
 
 from solvers.model.quadrature.arms import FARTHEST, OBSERVED, Arms
 from solvers.model.quadrature.density import Density
-from solvers.model.quadrature.panels import NODES, Nodes, Panels, panels_for
+from solvers.model.quadrature.panels import NODES, Nodes, panels_for
 from solvers.spec.status import Status
 
 LEAST_MASS = 1e-270  # times a tolerance it must not be subnormal, which XLA takes for zero
@@ -27,7 +29,7 @@ _MOST_WALLS = 14  # panels rejected for holding a value that is not a number
 
 
 class Sums(NamedTuple):
-    """For each arm, with s the vector of 1 and the scores less their offsets."""
+    """For each arm, with s the vector of factors, and the scores less their offsets."""
 
     products: Array  # the integral of s s' times the weight
     error: Array  # of its diagonal, relative to the arm's zone and the observed zone together
@@ -48,8 +50,8 @@ class _March(NamedTuple):
     status: Array
 
 
-def integrate(density: Density, arms: Arms) -> Sums:
-    marcher = _Marcher(density, arms, panels_for(density, arms))
+def integrate(density: Density, arms: Arms, pairs: Sequence[tuple[int, int]]) -> Sums:
+    marcher = _Marcher(density, arms, pairs)
 
     def is_unfinished(march: _March) -> Array:
         """A lane ends with the first of its arms to fail."""
@@ -67,12 +69,13 @@ def integrate(density: Density, arms: Arms) -> Sums:
 
 
 class _Marcher:
-    def __init__(self, density: Density, arms: Arms, panels: Panels) -> None:
-        self._density, self._arms, self._panels = density, arms, panels
+    def __init__(self, density: Density, arms: Arms, pairs: Sequence[tuple[int, int]]) -> None:
+        self._density, self._arms, self._pairs = density, arms, pairs
+        self._panels = panels_for(density, arms)
 
     def set_out(self) -> _March:
         arms, zero = self._arms, jnp.zeros(self._arms.length.shape)
-        size = len(arms.offsets) + 1
+        size = 1 + len(arms.offsets) + len(self._pairs)
         status = jnp.where(arms.length > 0, _RUNNING, Status.OK)
         is_undefined = jnp.isnan(arms.length) | ~(arms.top > -np.inf)
         status = jnp.where(is_undefined, Status.DENSITY_UNDEFINED, status)
@@ -98,7 +101,9 @@ class _Marcher:
             for arm, other in enumerate(zone)
         )
         # A score that is constant but for rounding must not be resolved.
-        floors = jnp.pad((least_spread * offsets) ** 2, [(1, 0), (0, 0), (0, 0)])
+        floors = (least_spread * offsets) ** 2
+        products = [(floors[a] * floors[b])[None] for a, b in self._pairs]
+        floors = jnp.concatenate([jnp.zeros_like(floors[:1]), floors, *products])
         return totals + floors * jnp.asarray(totals)[0] + LEAST_MASS
 
     def advance(self, march: _March) -> _March:
@@ -175,8 +180,9 @@ class _Marcher:
     ) -> tuple[list[Array], Array]:
         """Return the diagonal's integrands at the nodes, and all the integrals over the panel."""
         root = jnp.exp(height / 2) * jnp.sqrt(nodes.stretch)
-        scores = map(jnp.subtract, self._density.scores(y), self._arms.offsets)
+        scores = list(map(jnp.subtract, self._density.scores(y), self._arms.offsets))
         factors = [root, *(root * score for score in scores)]
+        factors += [factors[1 + a] * scores[b] for a, b in self._pairs]
         is_nil = (root == 0) | (nodes.weights == 0)
         squares = stop_gradient([jnp.where(is_nil, 0, factor**2) for factor in factors])
         # Far out in a tail, derivatives can overflow where the values are nothing.

@@ -38,11 +38,14 @@ class WrittenDensity:
     arguments: frozenset[Node]  # the placeholders that come from the parameters
     starts_at_zero: bool
     discrete: bool
+    order: int = 2  # of the moments
 
     @property
     def lane_numbers(self) -> int:
         cuts = len(self._kink_equations) + sum("censor" in name for name in self.names)
-        return lane_numbers(max(len(self._components), 2) + cuts, len(self.arguments))
+        return lane_numbers(
+            max(len(self._components), 2) + cuts, len(self.arguments) * (self.order - 1)
+        )
 
     def _has(self, limit: str) -> bool:
         return placeholder(limit).payload in self.names
@@ -108,7 +111,7 @@ class WrittenDensity:
             _SURVEYED_LOGS if in_logs else FARTHEST,
             lambda y: rounding_errors([self._log_density], self._placed(fixed, y)[0])[0],
         )
-        outcome = by_quadrature(density, varying)
+        outcome = by_quadrature(density, varying, self.order)
         status = jnp.where(is_unbounded, Status.NO_FINITE_INTEGRAL, outcome.status)
         if self.moving_kinks:
             status = jnp.where(self._jumps(fixed, kinks, peaks), Status.MOVING_JUMP, status)

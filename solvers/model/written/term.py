@@ -1,5 +1,6 @@
 """The term of an observation that has a `log_density`."""
 
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 from solvers.model.expressions import graph
@@ -7,6 +8,7 @@ from solvers.model.expressions.parser import parse_expression
 from solvers.model.metrics import Entrywise
 from solvers.model.observations.statement import Statement
 from solvers.model.observations.zeros import without_dead_rows
+from solvers.model.skewness import EntrywiseSkewness
 from solvers.model.terms import Condition, Contribution, Term
 from solvers.model.written.features import (
     is_location,
@@ -55,10 +57,16 @@ def written_density(statement: Statement) -> Contribution:
     for index in () if ends or spec.discrete else range(len(inputs)):
         if is_location(placeholder(index), body, OUTCOME):
             inputs[index] = graph.number(0)
-    pairs = combinations_with_replacement(range(len(arguments)), 2)
-    entries = tuple((a, b, statement.count) for a, b in pairs)
-    metric = Entrywise(entries, rule, (*inputs, *ends.values()))
-    return Contribution([Term(shape, tuple(arguments), metric, pointer=pointer)], conditions)
+    pairs, triples = (
+        tuple(
+            (at, statement.count) for at in combinations_with_replacement(range(len(arguments)), n)
+        )
+        for n in (2, 3)
+    )
+    metric = Entrywise(pairs, rule, (*inputs, *ends.values()))
+    skewness = EntrywiseSkewness(triples, replace(rule, order=3), metric.inputs)
+    term = Term(shape, tuple(arguments), metric, skewness, pointer=pointer)
+    return Contribution([term], conditions)
 
 
 def _require_regular(rule: WrittenDensity, statement: Statement) -> None:

@@ -1,0 +1,109 @@
+"""The candidates for the default surface, as text, the most natural first."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import scipy.linalg
+
+from solvers.model.expressions.graph import Node
+from solvers.model.expressions.monotone import core_of
+from solvers.model.model import Model
+from solvers.model.programs import compiled
+from solvers.model.scalar import Gradient, Scalar
+from solvers.priors.existence import Frame
+from solvers.spec.fields import Floats
+
+_COORDINATE_PLANES = 3
+_NIL, _DIGITS = 1e-7, 8  # brackets come from differences, whose last digits are noise
+
+
+def for_one_field(
+    model: Model, interest: Node, reference: Floats, steepness: Floats
+) -> Iterator[str]:
+    """Yield surfaces through the reference.
+
+    They are the interest's level surface, its tangent plane in unconstrained coordinates, and
+    the coordinate planes that the field crosses most steeply.
+    """
+    yield from _levels(model, [interest], reference)
+    theta = reference[:, None]
+    gradient = compiled(Gradient(Scalar(model.formulas, core_of(interest).node)))
+    slopes = (gradient(theta, model.inputs) / model.bounds.stretch(theta))[:, 0]
+    if np.count_nonzero(slopes) > 1 and (plane := _plane(model, slopes, reference)):
+        yield plane
+    for row in np.argsort(-steepness, kind="stable")[:_COORDINATE_PLANES]:
+        if steepness[row] > 0:
+            yield _coordinate_plane(model, row, reference)
+
+
+def for_several_fields(
+    model: Model, interests: Sequence[Node], reference: Floats, frame: Frame
+) -> Iterator[list[str]]:
+    """Yield the same three kinds of surface, each with one equation for every field of a basis.
+
+    The plane is the one that is orthogonal to them all. Where the rank is full at the frame's
+    point but not at the reference, each kind is tried through that point too.
+    """
+    rank, size = frame.velocities.shape
+    places = [reference] if np.array_equal(frame.point, reference) else [reference, frame.point]
+    steepest = _pivots(frame.velocities / frame.spread)
+    if rank < size:
+        levels = (_levels(model, interests, place) for place in places)
+        yield from (each for each in levels if len(each) == len(interests) == rank)
+        normals = frame.velocities @ frame.information * frame.spread
+        leads = _pivots(normals)
+        reduced = np.linalg.solve(normals[:, leads], normals)
+        units = frame.spread * model.bounds.stretch(frame.point[:, None])[:, 0]
+        slopes = np.where(np.abs(reduced) > _NIL, reduced, 0) / units * units[leads, None]
+        slopes = np.vectorize(lambda slope: float(f"{slope:.{_DIGITS}g}"))(slopes)
+        planes = ([_plane(model, row, place) for row in slopes] for place in places)
+        yield from filter(all, planes)
+    for place in places:
+        yield [_coordinate_plane(model, row, place) for row in steepest]
+
+
+def _pivots(rows: Floats) -> list[int]:
+    """Return the columns that tell most about the span of the rows."""
+    basis = np.linalg.qr(rows.T)[0].T
+    # The projector does not depend on which fields make the basis, so neither do ties.
+    order = scipy.linalg.qr((basis.T @ basis).round(6), mode="r", pivoting=True)[1]
+    return sorted(order[: len(rows)].tolist())
+
+
+def _levels(model: Model, interests: Sequence[Node], point: Floats) -> list[str]:
+    equations = []
+    for core, wrapped, _ in map(core_of, interests):
+        written = next(filter(model.scope.source_of, (core, *wrapped)))
+        if np.isfinite(level := model.value_at(written, point)):
+            equations.append(f"{model.scope.source_of(written)} = {_number(level)}")
+    return equations
+
+
+def _plane(model: Model, slopes: Floats, point: Floats) -> str:
+    """Return a plane in unconstrained coordinates, or nothing if the point is on a bound."""
+    rows = np.flatnonzero(slopes)
+    if len(rows) == 1:
+        return _coordinate_plane(model, rows[0], point)
+    free = model.bounds.unconstrain(point[:, None])[rows, 0]
+    if not np.isfinite([slopes[rows], free]).all():
+        return ""
+    terms = [f"{_number(slopes[row])} * {_unconstrained(model, row)}" for row in rows.tolist()]
+    return f"{' + '.join(terms).replace('+ -', '- ')} = {_number(slopes[rows] @ free)}"
+
+
+def _coordinate_plane(model: Model, row: int, point: Floats) -> str:
+    return f"{model.space.labels[row]} = {_number(point[row])}"
+
+
+def _unconstrained(model: Model, row: int) -> str:
+    label = model.space.labels[row]
+    lower, upper = model.bounds.lower[row, 0], model.bounds.upper[row, 0]
+    above = label if lower == 0 else f"({label} - {_number(lower)})".replace("- -", "+ ")
+    below = f"({_number(upper)} - {label})"
+    if np.isfinite(upper):
+        return f"log({above if np.isfinite(lower) else 1} / {below})"
+    return f"log({above.strip('()')})" if np.isfinite(lower) else label
+
+
+def _number(value: float | Floats) -> str:
+    return repr(float(value) + 0.0).removesuffix(".0")

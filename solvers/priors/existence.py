@@ -1,0 +1,149 @@
+"""Put the closure test to a criterion around the reference, and say what it found."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.equations.brackets import FlowAt, Word, spelled
+from solvers.equations.closure import Closure, Test, close
+from solvers.equations.differences import Sampler
+from solvers.equations.field import Fields
+from solvers.model.dense import DenseInformation
+from solvers.model.model import Model
+from solvers.model.programs import compiled
+from solvers.priors.reference import probes
+from solvers.spec.errors import Refusal
+from solvers.spec.evidence import Evidence, FieldTest, Finding, Verdict
+from solvers.spec.fields import Floats
+from solvers.spec.status import Status
+
+_PROBES = 8
+_SHRINKINGS = (1, 0.1, 0.01)
+_WORK = 2e9  # evaluations of the fields, times their working numbers, for one level of brackets
+
+
+class Frame(NamedTuple):
+    """The basis at one point."""
+
+    point: Floats
+    velocities: Floats  # (rank, parameters)
+    spread: Floats
+    information: Floats
+
+
+class Existence(NamedTuple):
+    verdict: Verdict
+    free_arguments: int | None
+    summary: str
+    evidence: Evidence
+    basis: tuple[Word, ...]
+    frames: list[Frame]  # where the basis has its full rank: first at the reference, if it has
+
+    def require_a_prior(self) -> None:
+        if self.verdict == Verdict.NONE:
+            remedy = "Match one interest to first order, and use `check` to see what that leaves."
+            raise Refusal("no_such_prior", f"{self.summary} {remedy}", "/prior", 422, self.evidence)
+        if self.verdict == Verdict.UNDECIDED:
+            remedy = "Try another `reference`, or put a candidate to `check`."
+            detail = f"{self.summary} {remedy}"
+            raise Refusal("existence_undecided", detail, "/prior", 422, self.evidence)
+
+
+def examine(model: Model, fields: Fields, flow_at: FlowAt, reference: Floats) -> Existence:
+    """`flow_at` runs the fields, in whichever compiled program the caller has them."""
+    theta = _regular_probes(model, flow_at, reference)
+    report = compiled(DenseInformation(model.formulas))(theta, model.inputs)
+    information = np.asarray(report.matrix)
+    sampler = Sampler(flow_at, theta, information, model.bounds)
+    closure = close(sampler, len(fields.names), int(_WORK / fields.working_numbers / _PROBES))
+
+    word, probe = _most_telling(closure)
+    tests = {w: _report(spelled(w, fields.names), *t, probe) for w, t in closure.tests.items()}
+    rank, verdict = len(closure.basis), closure.verdict
+    headline = tests[word].model_dump(include={"field", "defect", "noise_floor"}) if word else {}
+    evidence = Evidence(
+        rank=rank,
+        augmented_rank=None if verdict == Verdict.UNDECIDED else rank + (verdict == Verdict.NONE),
+        basis=[spelled(member, fields.names) for member in closure.basis],
+        **headline,
+        at=model.named(theta[:, probe]),
+        tests=list(tests.values()),
+        probes=[model.named(point) for point in theta.T],
+    )
+    free = model.space.size - rank if verdict in (Verdict.UNIQUE, Verdict.FAMILY) else None
+    velocities = np.array([sampler.in_parameters(closure.rows[word]) for word in closure.basis])
+    frames = [
+        Frame(*(part[..., probe] for part in (theta, velocities, sampler.spread, information)))
+        for probe in np.flatnonzero(closure.usable)
+    ]
+    summary = _summary(verdict, free, evidence)
+    return Existence(verdict, free, summary, evidence, closure.basis, frames)
+
+
+def _regular_probes(model: Model, flow_at: FlowAt, reference: Floats) -> Floats:
+    """Return the reference, and a few of the probes around it, from near to far."""
+    centre, spread = reference[:, None], flow_at(reference[:, None]).spread[:, 0]
+    around = probes(reference, spread, model.bounds)
+    for shrinking in _SHRINKINGS:
+        theta = centre + shrinking * (around - centre)
+        flow = flow_at(theta)
+        regular = np.flatnonzero(flow.status == Status.OK)
+        if len(regular) >= _PROBES:
+            break
+    quiet = regular[flow.noise[regular] <= 10 * np.median(flow.noise[regular])]
+    picks = np.unique(np.linspace(0, len(quiet) - 1, _PROBES - 1, dtype=int)[: len(quiet)])
+    return np.hstack([centre, theta[:, quiet[picks]]])
+
+
+def _most_telling(closure: Closure) -> tuple[Word | None, int]:
+    """Return the field on which the verdict turns, and the reference if it bears that out."""
+    first = int(np.argmax(closure.usable))
+    for wanted in Finding.INCONSISTENT, Finding.UNCLEAR, Finding.CONSISTENT:
+        defects = {
+            word: np.nan_to_num(np.where(closure.usable, test.defect_in_floors, 0))
+            for word, (finding, test) in closure.tests.items()
+            if finding == wanted
+        }
+        if defects:
+            word = max(defects, key=lambda word: defects[word].max())
+            is_shown = wanted != Finding.INCONSISTENT or closure.tests[word][1].has_defect[first]
+            return word, first if is_shown else int(defects[word].argmax())
+    return None, first
+
+
+def _report(name: str, finding: Finding, test: Test, probe: int) -> FieldTest:
+    labels = ["remainder", "remainder_floor", "defect", "noise_floor"]
+    shown = zip(labels[: 2 if finding == Finding.INDEPENDENT else 4], test, strict=False)
+    numbers = {label: float(part[probe]) for label, part in shown if np.isfinite(part[probe])}
+    return FieldTest(field=name, finding=finding, **numbers)
+
+
+def _summary(verdict: Verdict, free: int | None, evidence: Evidence) -> str:
+    rank = f"The fields and their Lie brackets have rank {evidence.rank}"
+    unclear = [test.field for test in evidence.tests if test.finding == Finding.UNCLEAR]
+    match verdict:
+        case Verdict.NONE:
+            found = (
+                f"No such prior exists. {evidence.field} is a combination of "
+                f"{', '.join(evidence.basis)}, but its divergence differs from theirs by "
+                f"{evidence.defect:.5g}, where numerical error explains {evidence.noise_floor:.1g}."
+            )
+        case Verdict.UNIQUE:
+            found = f"One such prior exists, up to a constant. {rank}, and no defect."
+        case Verdict.FAMILY:
+            found = (
+                f"Such priors exist: any one of them times a free function of {free} "
+                f"argument{'s' * (free != 1)}. {rank}, and no defect."
+            )
+        case Verdict.UNDECIDED if unclear:
+            found = (
+                f"It is undecided whether such a prior exists. {rank} or more, but {unclear[0]} "
+                "is too near its numerical error to be judged."
+            )
+        case _:
+            found = (
+                f"It is undecided whether such a prior exists. {rank} or more, and deeper "
+                "brackets are beyond reach in a model of this size."
+            )
+    where = f"{len(evidence.probes)} probes around the reference"
+    return f"{found} This is a numerical verdict, from {where}, and not a proof."
