@@ -1,7 +1,7 @@
 """The fields of quantile matching, to first or second order, for any number of interests."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,14 @@ from solvers.equations.field import Fields, Flow, length
 from solvers.equations.first_order import FirstOrderField
 from solvers.equations.interest import Heading, branch_with, structure_with
 from solvers.equations.second_order import SecondOrder, second_order_field
+from solvers.model import tiles
+from solvers.model.derivatives import by_name, flatten
 from solvers.model.estimates import first_failure
+from solvers.model.expressions.evaluate import Values
 from solvers.model.expressions.graph import Node
 from solvers.model.information import Information
 from solvers.model.model import Formulas, Inputs
+from solvers.model.programs import unfused
 from solvers.model.structure import Structure
 from solvers.spec import limits
 from solvers.spec.errors import Refusal
@@ -65,28 +69,39 @@ class _MatchingFields:
         return (self._structure.working_numbers + third) * self.formulas.space.size
 
     def __call__(self, theta: Array, inputs: Inputs) -> Flow:
-        def diagonal_entry(seed: Array) -> tuple[Array, Flow]:
-            tangent = jnp.broadcast_to(seed, theta.shape)
-            _, slope, flow = jax.jvp(lambda t: self._at(t, inputs), (theta,), (tangent,), True)
-            return jnp.where(seed > 0, slope, 0).sum(axis=1), flow
+        def jacobians(theta: Array) -> tuple[list[Values], Flow]:
+            def along(seed: Array) -> tuple[list[Values], Flow]:
+                tangent = jnp.broadcast_to(seed, theta.shape)
+                return jax.jvp(partial(self._at, inputs=inputs), (theta,), (tangent,), True)[1:]
 
-        seeds = jnp.eye(len(theta))[..., None]
-        summands, flow = jax.vmap(diagonal_entry, out_axes=(0, None))(seeds)
+            return jax.vmap(along, out_axes=(0, None))(jnp.eye(len(theta))[..., None])
+
+        slopes, flow = unfused(jacobians, theta)
+        summands = [[self._diagonal(name, slope) for name, slope in s.items()] for s in slopes]
+        zero = jnp.zeros(theta.shape[-1])
         return flow._replace(
-            divergence=summands.sum(axis=0), divergence_size=jnp.abs(summands).sum(axis=0)
+            divergence=jnp.stack([zero + tiles.total(parts) for parts in summands]),
+            divergence_size=jnp.stack([zero + tiles.total(map(abs, parts)) for parts in summands]),
         )
 
-    def _at(self, theta: Array, inputs: Inputs) -> tuple[Array, Flow]:
-        """Return the velocities, and their flow without its divergence."""
+    def _diagonal(self, name: str, slopes: Array) -> Array:
+        place = self.formulas.space.places[name]
+        return tiles.diagonal(
+            slopes[place.start : place.stop].reshape(len(place), len(place), 1, -1)
+        )
+
+    def _at(self, theta: Array, inputs: Inputs) -> tuple[list[Values], Flow]:
+        """Return each velocity by parameter, and their flow without its divergence."""
         values, points = self.formulas.values(theta, inputs), theta.shape[-1]
         information = Information(self.formulas, self._structure, values, self.order == 2)
         headings = [Heading(interest, information) for interest in self.interests]
         seconds = [second_order_field(information, h) for h in headings if self.order == 2]
         fields: list[Heading | SecondOrder] = [*headings, *seconds]
-        velocity = jnp.stack([information.flat(field.velocity, points) for field in fields])
+        named = [by_name(field.velocity, self._structure, self.formulas.space) for field in fields]
+        velocity = jnp.stack([flatten(parts, self.formulas.space, points) for parts in named])
         spread = jnp.sqrt(information.flat(information.variances, points))
         status = first_failure(information.status(), *(field.status for field in fields))
-        return velocity, Flow(
+        return list(named), Flow(
             velocity=velocity,
             divergence=None,
             # w is a sum of skewnesses and curvatures, which may be rounding alone.

@@ -49,6 +49,9 @@ class Estimates(NamedTuple):
         return Estimates(value, error, status, foot)
 
 
+Attempt = Callable[[Floats, float], Estimates]  # at columns of theta, aiming for some error
+
+
 def first_failure(status: Any, *later: Any) -> Any:
     xp = status.__array_namespace__()
     for other in later:
@@ -56,9 +59,7 @@ def first_failure(status: Any, *later: Any) -> Any:
     return status
 
 
-def refined(
-    attempt: Callable[[Floats, float], Estimates], theta: Floats, tolerance: float
-) -> Estimates:
+def refined(attempt: Attempt, theta: Floats, tolerance: float) -> Estimates:
     """Repeat an attempt, more tightly each time, at the points that are not yet in tolerance."""
     estimates, aim = attempt(theta, tolerance).within(tolerance), tolerance
     while aim > TIGHTEST:

@@ -7,10 +7,12 @@ from functools import lru_cache
 from typing import Any, Generic, Protocol, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 Result = TypeVar("Result", covariant=True)
 T = TypeVar("T")
+Tree = TypeVar("Tree")
 
 CACHED_PROGRAMS = 80
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -63,6 +65,14 @@ class Program(Generic[Result]):
 
         blocks = in_parallel(run_block, range(0, count, self.width))
         return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., :count], *blocks)
+
+
+def unfused(function: Callable[[Tree], T], argument: Tree) -> T:
+    """Call behind a branch, or XLA would copy the work into every kernel that reads a result."""
+    function = jax.jit(function)
+    blank = jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), jax.eval_shape(function, argument))
+    has_numbers = jnp.stack([~jnp.isnan(leaf).all() for leaf in jax.tree.leaves(argument)]).all()
+    return jax.lax.cond(has_numbers, function, lambda _: blank, argument)
 
 
 def in_parallel(work: Callable[[int], T], items: range) -> list[T]:

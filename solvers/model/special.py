@@ -7,6 +7,7 @@ Each is written to be differentiated any number of times in forward mode, where 
 import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -99,14 +100,25 @@ def positive_digamma(x: Array) -> Array:
     return -jnp.log(unit) - polynomial(_DIGAMMA_SERIES, unit) - unit * recurrence
 
 
-@jax.jit
-def trigamma(x: Array) -> Array:
-    """For x > 0, by recurrence and the asymptotic series: no `pow`, unlike JAX's polygamma."""
-    unit = 1 / (x + _SHIFT)
-    recurrence = sum_of_fractions((1.0, step**2) for step in _steps(x, unit))
-    return polynomial(_TRIGAMMA_SERIES, unit) + unit**2 * recurrence
+@cache
+def _polygamma(order: int) -> Curve:
+    """For x > 0, by recurrence and the asymptotic series: no `pow`, unlike JAX's polygamma.
+
+    Each order has its own formula, which is far shorter than the derivative of the one below.
+    """
+    series = [math.perm(k + order - 2, order - 1) * c for k, c in enumerate(_TRIGAMMA_SERIES) if k]
+
+    @jax.jit
+    def value(x: Array) -> Array:
+        unit = 1 / (x + _SHIFT)
+        recurrence = sum_of_fractions((1.0, step ** (order + 1)) for step in _steps(x, unit))
+        total = polynomial(series, unit) + math.factorial(order) * unit * recurrence
+        return -((-unit) ** order) * total
+
+    return with_slope(value, lambda x: _polygamma(order + 1)(x))
 
 
+trigamma = _polygamma(1)
 positive_lgamma.defjvps(lambda t, _, x: t * positive_digamma(x))
 positive_digamma.defjvps(lambda t, _, x: t * trigamma(x))
 

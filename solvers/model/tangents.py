@@ -12,6 +12,7 @@ from jax import Array
 
 from solvers.model.expressions.evaluate import Values, evaluate
 from solvers.model.expressions.graph import Node
+from solvers.model.programs import unfused
 from solvers.spec.status import Status
 
 Tensor = dict[tuple[int, ...], Array]  # symmetric: positions are in rising order, without zeros
@@ -57,7 +58,7 @@ class Tangent:
     ) -> None:
         self._values, self._nodes, self._inputs = values, nodes, evaluate(nodes, values)
         moving = [a for a in varying if nodes[a].parameters and with_slopes]
-        schedule = _in_passes if rule.lane_numbers else _unfused
+        schedule = _in_passes if rule.lane_numbers else unfused
         self.outcome, self._slopes = schedule(partial(_run, rule, varying, moving), self._inputs)
 
     def entries(self, values: Values) -> Tensor:
@@ -91,14 +92,6 @@ def _run(rule: Rule, varying: Sequence[int], moving: list[int], inputs: list[Arr
         status = jnp.where(is_lost, Status.INTEGRATION_FAILED, outcome.status)
         outcome = outcome._replace(status=status)
     return outcome, {a: {p: s[i] for p, s in slopes.items()} for i, a in enumerate(moving)}
-
-
-def _unfused(run: _Run, inputs: list[Array]) -> _Result:
-    """Run behind a branch, or XLA would copy the work into every kernel that reads a result."""
-    run = jax.jit(run)
-    blank = jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), jax.eval_shape(run, inputs))
-    has_numbers = jnp.stack([~jnp.isnan(value).all() for value in inputs]).all()
-    return jax.lax.cond(has_numbers, run, lambda _: blank, inputs)
 
 
 def _in_passes(run: _Run, inputs: list[Array]) -> _Result:

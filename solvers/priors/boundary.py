@@ -1,6 +1,7 @@
 """Settle the boundary of a matching prior. Nothing here looks at the grid."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -23,9 +24,10 @@ from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats
 from solvers.spec.priors import MatchingSpec
 from solvers.spec.status import Status
-from solvers.transport.paths import TYPICAL_MOVE
+from solvers.transport.paths import ORIENTATION, TYPICAL_MOVE
 
 _TANGENT = 1e-9
+_BESIDE = 1e-4  # of the way from the reference to a probe
 
 
 def matching_prior(
@@ -43,17 +45,19 @@ def matching_prior(
     if spec.boundary.surface is None and not has_kinks and _solves_equation(site.nearby):
         return Prior(model, spec, Verified(site.boundary), site.inputs)
 
-    span, inputs = Span(fields, 1, interests), site.inputs
-    if fields.names[1:]:
-        span = _span_of(site.existence, fields, interests)
-        inputs = inputs.with_constants({TYPICAL_MOVE: site.probes.std(axis=1)})
+    span = (
+        _span_of(site.existence, fields, interests)
+        if fields.names[1:]
+        else Span(fields, 1, interests)
+    )
     if spec.boundary.surface is None:
-        surfaces = (read_surface(text, model, span, inputs) for text in site.candidates(span))
-        surface, warnings = _first_reached(surfaces, site.regular_probes)
+        surfaces = (site.surface(text, span) for text in site.candidates(span))
+        skipped = span.rank > 1 and not site.has_full_rank  # no path leads from such a reference
+        surface, warnings = _first_reached(surfaces, site.regular_probes[:, int(skipped) :])
     else:
-        surface, warnings = read_surface(spec.boundary.surface, model, span, inputs), []
+        surface, warnings = site.surface(spec.boundary.surface, span), []
         if span.rank > 1 or not surface.transport.monotone:
-            site.require_transversal(surface)
+            _require_transversal(site.cosines(surface))
 
     resolved = spec.boundary.model_copy(update={"surface": surface.text})
     return TransportedPrior(
@@ -95,16 +99,35 @@ class _Site:
     def existence(self) -> Existence:
         return examine(self._model, self.boundary.fields, self._flow_at, self._reference)
 
+    @property
+    def has_full_rank(self) -> bool:
+        return np.array_equal(self.existence.frames[0].point, self._reference)
+
     def candidates(self, span: Span) -> Iterable[str | list[str]]:
         model, reference, flow = self._model, self._reference, self.nearby.flow
         if span.rank > 1:
-            frame = self.existence.frames[0]
-            return candidates.for_several_fields(model, span.interests, reference, frame)
+            frame, places = self.existence.frames[0], [reference]
+            if not self.has_full_rank:
+                places.append(frame.point)
+                beside = reference + _BESIDE * (frame.point - reference)
+                found = examine(model, self.boundary.fields, self._flow_at, beside)
+                frame = found.frames[0] if len(found.basis) == span.rank else frame
+            return candidates.for_several_fields(model, span.interests, places, frame)
         steepness = np.abs(flow.velocity[0, :, 0]) / flow.spread[:, 0]
         return candidates.for_one_field(model, span.interests[0], reference, steepness)
 
+    def surface(self, text: str | list[str], span: Span) -> Surface:
+        surface = read_surface(text, self._model, span, self.inputs)
+        if span.rank == 1:
+            return surface
+        volumes = np.linalg.det(self.cosines(surface))
+        orientation = np.sign(next(iter(volumes[np.abs(volumes) > _TANGENT]), 1.0))
+        steering = {TYPICAL_MOVE: self.probes.std(axis=1), ORIENTATION: np.array(orientation)}
+        return replace(surface, inputs=surface.inputs.with_constants(steering))
+
     @np.errstate(all="ignore")
-    def require_transversal(self, surface: Surface) -> None:
+    def cosines(self, surface: Surface) -> Floats:
+        """Return, for some probes, those of each level's normal with an orthonormal basis."""
         if surface.levels[1:]:
             frames = [(f.point, f.velocities, f.spread) for f in self.existence.frames]
             theta, velocities, spread = (np.stack(p, axis=-1) for p in zip(*frames, strict=True))
@@ -115,14 +138,19 @@ class _Site:
         levels = (Scalar(self._model.formulas, level) for level in surface.levels)
         normals = np.stack([compiled(Gradient(f))(theta, surface.inputs) for f in levels]) * spread
         normals /= np.linalg.norm(normals, axis=1, keepdims=True) + np.finfo(float).tiny
-        cosines = normals.transpose(2, 0, 1) @ np.linalg.qr((velocities / spread).T)[0]
-        known = cosines[np.isfinite(cosines).all(axis=(1, 2))]
-        if len(known) and np.all(np.linalg.svd(known, compute_uv=False)[:, -1] <= _TANGENT):
-            detail = (
-                "The characteristics run along this surface and never cross it, so it picks no "
-                "solution. Use a level of the interest, or leave `surface` out."
-            )
-            raise Refusal("invalid_surface", detail, POINTER)
+        basis, triangle = np.linalg.qr((velocities / spread).T)
+        basis *= np.sign(np.diagonal(triangle, axis1=1, axis2=2))[:, None]
+        cosines = normals.transpose(2, 0, 1) @ basis
+        return np.asarray(cosines[np.isfinite(cosines).all(axis=(1, 2))])
+
+
+def _require_transversal(cosines: Floats) -> None:
+    if len(cosines) and np.all(np.linalg.svd(cosines, compute_uv=False)[:, -1] <= _TANGENT):
+        detail = (
+            "The characteristics run along this surface and never cross it, so it picks no "
+            "solution. Use a level of the interest, or leave `surface` out."
+        )
+        raise Refusal("invalid_surface", detail, POINTER)
 
 
 def _solves_equation(nearby: Inspection) -> bool:

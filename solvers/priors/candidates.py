@@ -14,7 +14,8 @@ from solvers.priors.existence import Frame
 from solvers.spec.fields import Floats
 
 _COORDINATE_PLANES = 3
-_NIL, _DIGITS = 1e-7, 8  # brackets come from differences, whose last digits are noise
+# The last digits of a bracket are noise, and more of them from a frame beside the reference.
+_DECIMALS, _DECIMALS_BESIDE, _DIGITS = 7, 2, 12
 
 
 def for_one_field(
@@ -37,15 +38,14 @@ def for_one_field(
 
 
 def for_several_fields(
-    model: Model, interests: Sequence[Node], reference: Floats, frame: Frame
+    model: Model, interests: Sequence[Node], places: Sequence[Floats], frame: Frame
 ) -> Iterator[list[str]]:
     """Yield the same three kinds of surface, each with one equation for every field of a basis.
 
-    The plane is the one that is orthogonal to them all. Where the rank is full at the frame's
-    point but not at the reference, each kind is tried through that point too.
+    The plane is the one that is orthogonal to them all. Each kind is tried through the reference,
+    and then, if the rank drops there, through another place. The frame is then beside it.
     """
     rank, size = frame.velocities.shape
-    places = [reference] if np.array_equal(frame.point, reference) else [reference, frame.point]
     steepest = _pivots(frame.velocities / frame.spread)
     if rank < size:
         levels = (_levels(model, interests, place) for place in places)
@@ -54,7 +54,8 @@ def for_several_fields(
         leads = _pivots(normals)
         reduced = np.linalg.solve(normals[:, leads], normals)
         units = frame.spread * model.bounds.stretch(frame.point[:, None])[:, 0]
-        slopes = np.where(np.abs(reduced) > _NIL, reduced, 0) / units * units[leads, None]
+        slopes = reduced.round(_DECIMALS_BESIDE if places[1:] else _DECIMALS)
+        slopes = slopes / units * units[leads, None]
         slopes = np.vectorize(lambda slope: float(f"{slope:.{_DIGITS}g}"))(slopes)
         planes = ([_plane(model, row, place) for row in slopes] for place in places)
         yield from filter(all, planes)
@@ -88,6 +89,7 @@ def _plane(model: Model, slopes: Floats, point: Floats) -> str:
     if not np.isfinite([slopes[rows], free]).all():
         return ""
     terms = [f"{_number(slopes[row])} * {_unconstrained(model, row)}" for row in rows.tolist()]
+    terms = [term.removeprefix("1 * ") for term in terms]
     return f"{' + '.join(terms).replace('+ -', '- ')} = {_number(slopes[rows] @ free)}"
 
 

@@ -1,13 +1,14 @@
 """The matching prior: the solution of the fields' equations that a boundary picks."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from solvers.model.estimates import Estimates, refined
+from solvers.model.estimates import Attempt, Estimates, refined
 from solvers.model.model import Inputs
 from solvers.model.points import Points
 from solvers.model.programs import compiled
@@ -16,8 +17,9 @@ from solvers.priors.residual import Residual
 from solvers.spec.fields import Floats
 from solvers.spec.status import FAULTS_OF_A_DENSITY, Status
 from solvers.transport.characteristics import Characteristics
+from solvers.transport.gaps import fill_gaps
 from solvers.transport.interpolation import may_interpolate, solve_smooth
-from solvers.transport.paths import Paths
+from solvers.transport.paths import TYPICAL_MOVE, Paths
 
 FIELD_EVALUATIONS_PER_POINT = 128  # typical, over both solves
 _INTERPOLATED_CHUNK = 2**21
@@ -75,6 +77,13 @@ class TransportedPrior(Prior):
     def chunk_size(self, points: Points, feet: bool = False) -> int:
         return _INTERPOLATED_CHUNK if self._interpolates(points, feet) else self._solved_at_once
 
+    def settle(self, attempt: Attempt, theta: Floats, tolerance: float) -> Estimates:
+        estimates = refined(attempt, theta, tolerance)
+        if isinstance(self.density.transport, Paths):
+            move, solve = np.asarray(self.inputs.constants[TYPICAL_MOVE]), partial(refined, attempt)
+            fill_gaps(estimates, solve, theta, self.model.bounds, move, tolerance)
+        return estimates
+
     def _interpolates(self, points: Points, feet: bool) -> bool:
         return self.is_smooth and not feet and may_interpolate(points)
 
@@ -89,4 +98,6 @@ class TransportedPrior(Prior):
             return estimates if feet else estimates._replace(foot=None)
 
         pieces = points.pieces(self._solved_at_once)
-        return Estimates.joined([refined(attempt, piece.theta(), tolerance) for piece in pieces])
+        return Estimates.joined(
+            [self.settle(attempt, piece.theta(), tolerance) for piece in pieces]
+        )

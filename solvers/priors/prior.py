@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from solvers.model.estimates import Estimates
+from solvers.model.estimates import Attempt, Estimates, refined
 from solvers.model.model import Inputs, Model
 from solvers.model.points import Points
 from solvers.model.programs import compiled
+from solvers.spec.fields import Floats
 from solvers.spec.priors import ResolvedPrior
 from solvers.spec.status import Status
 
@@ -47,6 +48,10 @@ class Prior:
     def evaluate(self, points: Points, tolerance: float, feet: bool = False) -> Estimates:
         """Evaluate on the host, by the fastest route that this prior has."""
         return compiled(self.density)(points.theta(), self.inputs, tolerance).within(tolerance)
+
+    def settle(self, attempt: Attempt, theta: Floats, tolerance: float) -> Estimates:
+        """Bring some quantity that is computed from this prior within tolerance, on the host."""
+        return refined(attempt, theta, tolerance)
 
     def chunk_size(self, points: Points, feet: bool = False) -> int:
         """Return how many points to evaluate at once."""

@@ -8,14 +8,14 @@ from scipy.special import ndtri
 
 from solvers.equations.interest import read_interests
 from solvers.equations.matching import matching_fields
-from solvers.model.estimates import Estimates, refined
+from solvers.model.estimates import Estimates
 from solvers.model.points import Points
 from solvers.model.programs import compiled
 from solvers.priors.matching import FIELD_EVALUATIONS_PER_POINT, TransportedPrior
-from solvers.priors.prepare import prepare_prior
 from solvers.priors.prior import points_per_chunk
 from solvers.priors.residual import Residual, ResidualSlopes
 from solvers.questions.plan import PointwisePlan, largest_error
+from solvers.questions.recent import prior_of
 from solvers.spec.answers import CheckAnswer
 from solvers.spec.fields import Floats
 from solvers.spec.priors import MatchingSpec
@@ -30,7 +30,7 @@ class CheckPlan(PointwisePlan):
         self._interest_count = len(interests)
         self.require_answer_fits(len(interests) * (order + len(request.levels or [])))
         fields = matching_fields(self.model.formulas, interests, order)
-        self._prior = prepare_prior(request.prior, self.model, request.interest)
+        self._prior = prior_of(request, self.model)
         # A solved prior is differentiated through its solver, so its residual is a real test.
         self._residual = Residual(fields, self._prior.density)
         # A matching prior's first-order residual is zero everywhere, and so has no slope.
@@ -53,7 +53,7 @@ class CheckPlan(PointwisePlan):
             slopes = compiled(self._slopes)(theta, self._prior.inputs, aim)
             return residual._replace(value=np.vstack([residual.value, slopes]))
 
-        return refined(attempt, chunk.theta(), self._request.tolerance)
+        return self._prior.settle(attempt, chunk.theta(), self._request.tolerance)
 
     def combine(self, parts: Sequence[Estimates]) -> CheckAnswer:
         request, estimates = self._request, Estimates.joined(parts)

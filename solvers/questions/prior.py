@@ -6,8 +6,8 @@ import numpy as np
 
 from solvers.model.estimates import Estimates
 from solvers.model.points import Points
-from solvers.priors.prepare import prepare_prior
 from solvers.questions.plan import PointwisePlan, largest_error
+from solvers.questions.recent import prior_of
 from solvers.spec.answers import PriorAnswer
 from solvers.spec.fields import Floats
 from solvers.spec.requests import PriorRequest
@@ -19,7 +19,7 @@ class PriorPlan(PointwisePlan):
         self._tolerance = request.tolerance
         self._density, self._feet = "density" in request.include, "foot" in request.include
         self.require_answer_fits(1 + self._density + self._feet * self.model.space.size)
-        self._prior = prepare_prior(request.prior, self.model, request.interest)
+        self._prior = prior_of(request, self.model)
 
     def chunks(self) -> list[Points]:
         return list(self.points.pieces(self._prior.chunk_size(self.points, self._feet)))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from jax.lax import stop_gradient
 
 from solvers.equations.field import Fields
 from solvers.model.estimates import TIGHTEST, Estimates, first_failure
@@ -36,6 +37,7 @@ class Characteristics:
     level: Node
     # Whether the level is known to be monotone along the field, and so is crossed at most once.
     monotone: bool
+    trusts_rise: bool = False  # whether to send scouts only from where the level falls
 
     @property
     def working_numbers(self) -> int:
@@ -91,6 +93,7 @@ class Characteristics:
         xp, count = theta.__array_namespace__(), theta.shape[-1]
         if self.monotone:
             return xp.zeros(count), xp.full(count, RUNNING)
+        theta = theta if xp is np else stop_gradient(theta)
         scouts = [
             new_lanes(theta, way, RUNNING, _SCOUT_TOLERANCE, scout=True) for way in (1.0, -1.0)
         ]
@@ -102,7 +105,7 @@ class Characteristics:
         return xp.where(ahead > 0, 1.0, -1.0), xp.where(ahead + behind == 1, RUNNING, cause)
 
     def _follow(self, lanes: Lanes, inputs: Inputs) -> Lanes:
-        stepper = Stepper(self.field, self.level, has_scouts=not self.monotone)
+        stepper = Stepper(self.field, self.level, not self.monotone, self.trusts_rise)
         packed = lanes.packed()
         if not isinstance(packed, np.ndarray):
             return Lanes.unpacked(stepper(packed, inputs))

@@ -29,7 +29,7 @@ _SCOUT_DOUBTS, _DOUBTS = 8, 60
 _HALVING_RATIO = 2**8
 
 
-def start(lanes: Lanes, here: View) -> Lanes:
+def start(lanes: Lanes, here: View, trusts_rise: bool) -> Lanes:
     """Set out on the new lanes, and leave those that are being resumed as they are."""
     new = (lanes.attempts == 0) & (lanes.status == RUNNING)
     reach = jnp.abs(here.distance)
@@ -37,6 +37,12 @@ def start(lanes: Lanes, here: View) -> Lanes:
     status = jnp.where(jnp.isnan(here.level), Status.MISSES_SURFACE, RUNNING)
     status = jnp.where(here.status == Status.OK, status, here.status)
     toward = jnp.where(here.distance < 0, -1.0, 1.0)
+    if trusts_rise:  # such a scout reports the crossing that the slope predicts, without moving
+        is_spared = new & lanes.scout & (status == RUNNING) & (here.distance * here.level < 0)
+        lanes = lanes._replace(
+            crossings=lanes.crossings + (is_spared & (lanes.direction == toward))
+        )
+        status = jnp.where(is_spared, Status.MISSES_SURFACE, status)
     return lanes._replace(
         direction=jnp.where(lanes.direction == 0, toward, lanes.direction),
         step=jnp.where(new, lanes.step * reach, lanes.step),

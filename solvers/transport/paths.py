@@ -31,7 +31,9 @@ from solvers.transport.characteristics import Characteristics
 from solvers.transport.spans import orthonormal
 
 TYPICAL_MOVE = "path scale"  # a constant with one number for each parameter
+ORIENTATION = "path orientation"  # and the sign of det(levels' slopes) near the reference
 _CLOCK = Node(Op.PARAMETER, (), payload="path clock")
+_AT_THE_FOOT = 1e-9
 _WIDEST_DETOUR = 0.3  # below 1/2, a level that is a parameter keeps that inside its bounds
 
 
@@ -39,8 +41,8 @@ _WIDEST_DETOUR = 0.3  # below 1/2, a level that is a parameter keeps that inside
 class Paths:
     fields: Fields  # a basis, and then the criterion's other fields
     levels: tuple[Node, ...]
-    # Whether the levels are known to be coordinates on every leaf. If not, scouts follow the path
-    # on through its folds, in search of a second crossing (Branin's method).
+    # Whether the levels are known to be coordinates on every leaf. If not, a point where they have
+    # the other orientation may lie beyond a fold, and scouts look for a second crossing from it.
     monotone: bool
 
     @property
@@ -61,7 +63,7 @@ class Paths:
 
     @cached_property
     def _characteristics(self) -> Characteristics:
-        return Characteristics(_Steered(self), _CLOCK, self.monotone)
+        return Characteristics(_Steered(self), _CLOCK, self.monotone, trusts_rise=True)
 
     def _starts(self, theta: Any, inputs: Inputs) -> tuple[Any, Any]:
         starts = _Starts(tuple(Scalar(self.fields.formulas, level) for level in self.levels))
@@ -132,17 +134,20 @@ class _Steered:
         rates = first + detour * (1 - 2 * clock)
         weights, orientation = _solve(slopes / steepness[:, None], rates / steepness)
         pace = jax.lax.rsqrt(1 + jnp.sum(weights**2, axis=0, keepdims=True))
-        signed_pace = pace if self.paths.monotone else pace * orientation
+        signed_pace = (
+            pace if self.paths.monotone else pace * orientation * inputs.constants[ORIENTATION]
+        )
         weights *= signed_pace
 
         rounding = jnp.stack([level.rounding_error(theta, inputs) for level in levels])
         blur = jnp.max((rounding + ROUNDING * jnp.abs(first)) / steepness, axis=0)
+        blur = jnp.where(jnp.abs(clock[0]) < _AT_THE_FOOT, blur, 0)  # it only moves the foot
         kinks = kinks_of(self.paths.levels, poles=True)
         velocity = [jnp.sum(weights[:, None] * basis.velocity, axis=0), signed_pace]
         plan = jnp.zeros_like(state[size + 1 :])
         return Flow(
             velocity=jnp.concatenate([*velocity, plan])[None],
-            divergence=jnp.sum(weights * basis.divergence, axis=0, keepdims=True),
+            divergence=jnp.asarray(sum(map(jnp.multiply, weights, basis.divergence)))[None],
             velocity_size=basis.velocity_size.max(axis=0, keepdims=True),
             divergence_size=basis.divergence_size.max(axis=0, keepdims=True),
             spread=jnp.concatenate([basis.spread, pace, 1 + plan]),

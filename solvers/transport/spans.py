@@ -1,6 +1,7 @@
 """The span of a criterion's fields at a batch of points. The first few are its basis."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import jax.numpy as jnp
 from jax import Array
@@ -21,35 +22,31 @@ def orthonormal(flow: Flow, rank: int) -> Flow:
     A prior solves any combination of its equations, with the same combination of divergences.
     The verdict on existence came from a few probes, so the other fields are checked here too.
     """
-    size, contradicted = len(flow.spread), jnp.array([False])
-    basis: list[tuple[Array, Array]] = []
-    for position, velocity in enumerate(flow.velocity):
-        row = jnp.concatenate([velocity / flow.spread, flow.divergence[position, None]])
-        sizes = jnp.stack([flow.velocity_size[position], flow.divergence_size[position]])
-        for unit, unit_sizes in basis:
-            share = jnp.sum(row[:size] * unit[:size], axis=0)
-            row, sizes = row - share * unit, sizes + jnp.abs(share) * unit_sizes
-        remainder = jnp.linalg.norm(row[:size], axis=0)
+    contradicted = jnp.array([False])
+    basis: list[list[Array]] = []
+    # Velocity and divergence stay apart. Joined, XLA makes one kernel that it cannot vectorise.
+    for position, (velocity, divergence, *sizes) in enumerate(zip(*flow.by_field, strict=True)):
+        velocity /= flow.spread
+        for unit, unit_divergence, *unit_sizes in basis:
+            share = reduce(jnp.add, jnp.unstack(velocity * unit))
+            velocity, divergence = velocity - share * unit, divergence - share * unit_divergence
+            sizes = [own + abs(share) * other for own, other in zip(sizes, unit_sizes, strict=True)]
+        remainder = jnp.sqrt(reduce(jnp.add, jnp.unstack(velocity**2)))
         if position < rank:
-            basis.append((row / remainder, stop_gradient(sizes / remainder)))
+            basis.append([part / remainder for part in (velocity, divergence, *sizes)])
         else:
-            allowed = (_NEGLIGIBLE + _NOISE_MARGIN * flow.noise) * sizes.sum(axis=0)
-            contradicted |= ~(remainder + jnp.abs(row[size]) <= allowed)
+            allowed = (_NEGLIGIBLE + _NOISE_MARGIN * flow.noise) * sum(sizes)
+            contradicted |= ~(remainder + jnp.abs(divergence) <= allowed)
 
-    rows, sizes = (jnp.stack(parts) for parts in zip(*basis, strict=True))
-    magnification = sizes[:, 0].max(axis=0)
+    flow = flow.with_fields(map(jnp.stack, zip(*basis, strict=True)))
+    magnification = stop_gradient(flow.velocity_size).max(axis=0)
     status = first_failure(
         flow.status,
         jnp.where(magnification < _MOST_MAGNIFICATION, Status.OK, Status.RANK_DROPS),
         jnp.where(contradicted, Status.NO_PRIOR_HERE, Status.OK),
     )
     return flow._replace(
-        velocity=rows[:, :size] * flow.spread,
-        divergence=rows[:, size],
-        velocity_size=sizes[:, 0],
-        divergence_size=sizes[:, 1],
-        noise=flow.noise * magnification,
-        status=status,
+        velocity=flow.velocity * flow.spread, noise=flow.noise * magnification, status=status
     )
 
 

@@ -43,6 +43,7 @@ class Stepper:
     field: Fields  # just one
     level: Node  # zero on the surface
     has_scouts: bool
+    trusts_rise: bool
 
     @property
     def working_numbers(self) -> int:
@@ -85,7 +86,7 @@ class Stepper:
             there = view(trial.theta)
             lanes, here = jax.lax.cond(
                 is_first,
-                lambda: (start(lanes, there), there),
+                lambda: (start(lanes, there, self.trusts_rise), there),
                 lambda: judge(lanes, here, trial, there, inputs),
             )
             go_on = jnp.sum(lanes.status == RUNNING) > stragglers
