@@ -1,5 +1,6 @@
 """Put the closure test to a criterion around the reference, and say what it found."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +12,12 @@ from solvers.equations.field import Fields
 from solvers.model.dense import DenseInformation
 from solvers.model.model import Model
 from solvers.model.programs import compiled
-from solvers.priors.reference import probes
+from solvers.priors.reference import probes_within_sight
 from solvers.spec.errors import Refusal
 from solvers.spec.evidence import Evidence, FieldTest, Finding, Verdict
 from solvers.spec.fields import Floats
-from solvers.spec.status import Status
 
-_PROBES = 8
-_SHRINKINGS = (1, 0.1, 0.01)
+_PROBES = 9
 _WORK = 2e9  # evaluations of the fields, times their working numbers, for one level of brackets
 
 
@@ -51,7 +50,20 @@ class Existence(NamedTuple):
 
 def examine(model: Model, fields: Fields, flow_at: FlowAt, reference: Floats) -> Existence:
     """`flow_at` runs the fields, in whichever compiled program the caller has them."""
-    theta = _regular_probes(model, flow_at, reference)
+    found, suspect = _examine_around(model, fields, flow_at, reference)
+    if found.verdict == Verdict.UNDECIDED and suspect is not None:
+        # A defect in one region, such as that where censoring matters, rules out the whole prior.
+        closer, _ = _examine_around(model, fields, flow_at, suspect)
+        return closer if closer.verdict == Verdict.NONE else found
+    return found
+
+
+def _examine_around(
+    model: Model, fields: Fields, flow_at: FlowAt, reference: Floats
+) -> tuple[Existence, Floats | None]:
+    """Return the verdict, and a probe that shows a defect, if any does."""
+    around = probes_within_sight(flow_at, reference, model.bounds)
+    theta = np.hstack([reference[:, None], around])[:, :_PROBES]
     report = compiled(DenseInformation(model.formulas))(theta, model.inputs)
     information = np.asarray(report.matrix)
     sampler = Sampler(flow_at, theta, information, model.bounds)
@@ -72,27 +84,15 @@ def examine(model: Model, fields: Fields, flow_at: FlowAt, reference: Floats) ->
     )
     free = model.space.size - rank if verdict in (Verdict.UNIQUE, Verdict.FAMILY) else None
     velocities = np.array([sampler.in_parameters(closure.rows[word]) for word in closure.basis])
+    velocities = velocities.reshape(rank, *theta.shape)
     frames = [
         Frame(*(part[..., probe] for part in (theta, velocities, sampler.spread, information)))
         for probe in np.flatnonzero(closure.usable)
     ]
     summary = _summary(verdict, free, evidence)
-    return Existence(verdict, free, summary, evidence, closure.basis, frames)
-
-
-def _regular_probes(model: Model, flow_at: FlowAt, reference: Floats) -> Floats:
-    """Return the reference, and a few of the probes around it, from near to far."""
-    centre, spread = reference[:, None], flow_at(reference[:, None]).spread[:, 0]
-    around = probes(reference, spread, model.bounds)
-    for shrinking in _SHRINKINGS:
-        theta = centre + shrinking * (around - centre)
-        flow = flow_at(theta)
-        regular = np.flatnonzero(flow.status == Status.OK)
-        if len(regular) >= _PROBES:
-            break
-    quiet = regular[flow.noise[regular] <= 10 * np.median(flow.noise[regular])]
-    picks = np.unique(np.linspace(0, len(quiet) - 1, _PROBES - 1, dtype=int)[: len(quiet)])
-    return np.hstack([centre, theta[:, quiet[picks]]])
+    suspects: Iterable[Floats] = theta.T[closure.tests[word][1].has_defect] if word else []
+    found = Existence(verdict, free, summary, evidence, closure.basis, frames)
+    return found, next(iter(suspects), None)
 
 
 def _most_telling(closure: Closure) -> tuple[Word | None, int]:
@@ -145,5 +145,6 @@ def _summary(verdict: Verdict, free: int | None, evidence: Evidence) -> str:
                 f"It is undecided whether such a prior exists. {rank} or more, and deeper "
                 "brackets are beyond reach in a model of this size."
             )
-    where = f"{len(evidence.probes)} probes around the reference"
-    return f"{found} This is a numerical verdict, from {where}, and not a proof."
+    return (
+        f"{found} This is a numerical verdict, from {len(evidence.probes)} probes, and not a proof."
+    )

@@ -1,6 +1,6 @@
 """The reference point, and the fixed probes around it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import TypeVar, cast
 
@@ -25,7 +25,10 @@ _MOVE_SCALES = (1, 0.1, 3, 0.01, 10, 1e-3, 100, 1e4)
 _FARTHEST_LOG_MOVE = 12
 _WELL_CONDITIONED = 1e-9
 _PROBE_RADII = (0.5, 1, 2, 3)
-_PROBES_PER_RADIUS = 12
+_DIRECTIONS = 12
+_SIGHT_RADII = 2.0 ** np.arange(-20, 21)
+_MOST_CHANGES = (1.0, 4.0)  # rays take turns: near probes are precise, and far ones see more
+_LOUDER = 100
 _FARTHEST_LOG_PROBE = 3
 
 
@@ -60,18 +63,46 @@ def find_reference(model: Model, given: Floats, regularity: Regularity) -> Float
 
 def probes(reference: Floats, spread: Floats, bounds: Bounds) -> Floats:
     """Return points around the reference, at a few standard errors in every direction."""
-    centre, spread = reference[:, None], spread[:, None]
-    inward = np.minimum(spread, (bounds.upper - bounds.lower) / 2)
-    centre = centre + inward * (centre == bounds.lower) - inward * (centre == bounds.upper)
-    scale = spread * bounds.stretch(centre)
+    centre, scale = _centre_and_scale(reference, spread, bounds)
     # A large sample must not shrink the probes to a point, since the grid will not shrink.
     if bounds.bounded.any():
         scale = scale / min(1, scale[bounds.bounded].max())
-    normal = np.random.RandomState(0).standard_normal((len(centre), _PROBES_PER_RADIUS // 2))
-    moves = scale * np.hstack([r * sign * normal for r in _PROBE_RADII for sign in (1, -1)])
-    return bounds.constrain(
-        bounds.unconstrain(centre) + _capped(moves, bounds, _FARTHEST_LOG_PROBE)
-    )
+    return _rays(centre, scale, _PROBE_RADII, bounds).reshape(len(centre), -1)
+
+
+def probes_within_sight(flow_at: FlowAt, reference: Floats, bounds: Bounds) -> Floats:
+    """Return points as far out on each ray as the fields still resemble those at the reference.
+
+    That distance depends neither on the units nor on the size of the sample.
+    """
+    here = flow_at(reference[:, None])
+    centre, scale = _centre_and_scale(reference, here.spread[:, 0], bounds)
+    theta = _rays(centre, scale, _SIGHT_RADII, bounds)
+    here, there = flow_at(centre), flow_at(theta.reshape(len(centre), -1))
+    with np.errstate(all="ignore"):
+        turn = there.velocity / there.spread - here.velocity / here.spread
+        turn = (np.linalg.norm(turn, axis=1) / here.velocity_size).max(axis=0)
+        change = np.maximum(turn, np.abs(np.log(there.spread / here.spread)).max(axis=0))
+    is_unlike = change > np.resize(_MOST_CHANGES, change.shape)
+    is_seen = (there.status == Status.OK) & ~is_unlike & ~(there.noise > _LOUDER * here.noise)
+    counts = np.logical_and.accumulate(is_seen.reshape(theta.shape[1:])).sum(axis=0)
+    return theta[:, counts[counts > 0] - 1, np.flatnonzero(counts)]
+
+
+def _centre_and_scale(reference: Floats, spread: Floats, bounds: Bounds) -> tuple[Floats, Floats]:
+    """Move off any bound, and return the standard errors in unconstrained coordinates."""
+    centre, spread = reference[:, None], spread[:, None]
+    inward = np.minimum(spread, (bounds.upper - bounds.lower) / 2)
+    centre = centre + inward * (centre == bounds.lower) - inward * (centre == bounds.upper)
+    return centre, spread * bounds.stretch(centre)
+
+
+def _rays(centre: Floats, scale: Floats, radii: Iterable[float], bounds: Bounds) -> Floats:
+    """Return points in fixed directions, with the shape (parameters, radii, directions)."""
+    normal = np.random.RandomState(0).standard_normal((len(centre), _DIRECTIONS // 2))
+    moves = scale * np.hstack([r * sign * normal for r in radii for sign in (1, -1)])
+    free = bounds.unconstrain(centre) + _capped(moves, bounds, _FARTHEST_LOG_PROBE)
+    return bounds.constrain(free).reshape(len(centre), -1, _DIRECTIONS)
 
 
 def _candidates(bounds: Bounds) -> Floats:

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 
 import numpy as np
@@ -10,7 +11,7 @@ from typer.testing import CliRunner
 from app.command.cli import cli
 from app.command.request_files import read_request_file
 from tests.app.live import COMMAND, free_port
-from tests.app.test_routes import DENSITY, WITH_NULLS
+from tests.app.test_routes import DENSITY, NO_PRIOR, WITH_NULLS
 from tests.helpers import assert_close, refusal
 
 
@@ -146,3 +147,22 @@ def test_a_request_names_its_csv_files_and_they_are_never_overwritten(tmp_path, 
     assert_close(answer["information"], [[[2 - np.exp(-2) - np.exp(-1.5)]]], 1e-12)
     assert "overwrite" in run("information", path, "-o", table, *where).stderr
     assert table.read_text().startswith("load,hours")
+
+
+def test_a_verdict_and_a_refusal_show_the_evidence(where):
+    verdict, refused = (
+        run(q, "-", *where, input=json.dumps(NO_PRIOR)) for q in ("existence", "prior")
+    )
+    assert (verdict.exit_code, refused.exit_code) == (0, 1)
+    assert "Verdict: none" in verdict.stdout
+    for text in verdict.stdout, refused.stderr:
+        assert re.search(r"\[eta, w\] +inconsistent", text)
+
+
+def test_a_check_shows_both_residuals_and_the_coverage_error_for_each_interest():
+    request = NO_PRIOR | {"interest": ["mu", "sigma"], "prior": "jeffreys", "sample_size": 100}
+    request |= {"criterion": {"order": 2}, "levels": [0.95]}
+    text = run("check", "-", input=json.dumps(request)).stdout
+    assert re.search(
+        r"For mu:.* -1 +-0.000848.*For sigma:.*-0.7071068 +-0.3333333", text, re.DOTALL
+    )

@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pytest
 
+from app.catalogue import QUESTIONS
 from app.service.guard import hosts_to_allow
 from solvers.spec import limits
 from tests.helpers import NORMAL, assert_close, lhc, on
@@ -88,14 +89,14 @@ def test_the_echoed_prior_gives_the_same_prior(service):
 
 def test_every_example_in_the_openapi_page_works(service):
     spec, tried = service.client.get("/openapi.json").json(), set()
-    for path in ("/v1/prior", "/v1/check", "/v1/information"):
+    for path in (f"/v1/{question.name}" for question in QUESTIONS):
         shown = spec["paths"][path]["post"]["requestBody"]["content"]["application/json"][
             "examples"
         ]
         assert shown
         for name, example in shown.items():
             answer = service.client.post(path, json=example["value"]).raise_for_status().json()
-            assert (answer["failures"], answer["warnings"]) == ({}, [])
+            assert (answer.get("failures", {}), answer["warnings"]) == ({}, [])
             tried.add(name)
     assert tried == set(service.client.get("/v1/examples").json())
     referred = set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(spec)))
@@ -182,3 +183,21 @@ def test_it_listens_on_loopback_only(service):
 def test_beyond_loopback_hosts_are_checked_only_when_named():
     assert hosts_to_allow(["0.0.0.0"], []) == []
     assert {"localhost", "stats.example"} <= set(hosts_to_allow(["0.0.0.0"], ["stats.example"]))
+
+
+NO_PRIOR = {
+    "model": NORMAL,
+    "interest": "mu + sigma^2 / 2",
+    "prior": {"kind": "matching", "order": 2},
+    "points": {"mu": [1], "sigma": [2]},
+}
+
+
+def test_a_refusal_carries_the_same_evidence_as_the_verdict(service):
+    answer = service.client.post("/v1/existence", json=NO_PRIOR).json()
+    problem = problem_of(service.client.post("/v1/prior", json=NO_PRIOR), 422)
+    assert (answer["verdict"], problem["code"]) == ("none", "no_such_prior")
+    assert problem["evidence"]["defect"] == pytest.approx(answer["evidence"]["defect"], rel=1e-9)
+    assert problem["evidence"]["probes"][0] == answer["prior"]["reference"]
+    as_table = service.client.post("/v1/existence", json=NO_PRIOR, params={"format": "csv"})
+    assert problem_of(as_table, 422)["code"] == "invalid_query"
