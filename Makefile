@@ -27,6 +27,7 @@ benchmark: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmark]"
 	$(BIN)/python -m benchmarks.run $(if $(HEYOKA_PYTHON),--heyoka-python $(HEYOKA_PYTHON))
 	$(BIN)/python -m benchmarks.families
+	$(BIN)/python -m benchmarks.second_order
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

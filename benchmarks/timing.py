@@ -42,6 +42,12 @@ class Service:
         values = np.load(io.BytesIO(response.content))["log_prior"].ravel()
         return time.perf_counter() - start, values
 
+    def verdict(self, request: Request) -> tuple[float, str]:
+        start = time.perf_counter()
+        body = orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
+        response = self._client.post("/v1/existence", content=body).raise_for_status()
+        return time.perf_counter() - start, response.json()["verdict"]
+
     def time(self, request: Request, repeats: int = 5) -> Timing:
         first, values = self.once(request)
         warm = float(np.median([self.once(request)[0] for _ in range(repeats)]))

@@ -21,7 +21,6 @@ _VOTES = 2  # one probe may be a special point
 # "Nil" counts only where the floor is this small beside the field, and beside the faintest thing
 # that was taken for real. Otherwise the independent parts may just have faded into the noise.
 _COARSEST_FLOOR, _GAP = 1e-5, 1e-3
-_DEEPEST = 5
 
 
 class Test(NamedTuple):
@@ -59,7 +58,8 @@ class Closure(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def close(sampler: Sampler, fields: int, most_evaluations: int) -> Closure:
+def close(sampler: Sampler, fields: int, budget: int) -> Closure:
+    """`budget` limits the evaluations of the fields for each probe."""
     basis: dict[Word, Test] = {}
     rows: dict[Word, Row] = {}
     usable = np.ones(len(sampler.scale), dtype=bool)
@@ -80,26 +80,26 @@ def close(sampler: Sampler, fields: int, most_evaluations: int) -> Closure:
         tests |= {w: (_finding(t, usable, resolution, sampler.scale), t) for w, t in rest.items()}
         findings = {finding for finding, _ in tests.values()}
         pending = [word for word in _brackets_of(list(basis)) if word not in rows]
+        is_full = len(basis) == len(rows[(0,)].velocity)
+        # At full rank nothing is left to choose, and any one bracket may settle the matter.
+        pending = pending[:1] if is_full else [w for w in pending if len(w) == len(pending[0])]
+        budget -= sum(map(sampler.evaluations, pending))
         if Finding.INCONSISTENT in findings:
             verdict = Verdict.NONE
         elif not pending and Finding.UNCLEAR not in findings:
-            is_full = len(basis) == len(rows[(0,)].velocity)
             verdict = Verdict.UNIQUE if is_full else Verdict.FAMILY
-        elif pending and _is_affordable(pending, sampler, most_evaluations):
+        elif pending and budget >= 0:
             continue
         else:
             verdict = Verdict.UNDECIDED
         return Closure(verdict, tuple(basis), tests, usable, rows)
 
 
-def _is_affordable(words: Sequence[Word], sampler: Sampler, most_evaluations: int) -> bool:
-    return max(map(len, words)) <= _DEEPEST and sampler.evaluations(words) <= most_evaluations
-
-
 def _brackets_of(basis: Sequence[Word]) -> list[Word]:
     """A span is closed when its brackets with the criterion's own fields lie in it."""
     heads = [word for word in basis if len(word) == 1]
-    return sorted(head + word for head in heads for word in basis if word[1:] or head < word)
+    words = (head + word for head in heads for word in basis if word[1:] or head < word)
+    return sorted(words, key=lambda word: (len(word), word))
 
 
 def _most_independent(tests: Mapping[Word, Test], usable: np.ndarray) -> Word | None:

@@ -52,13 +52,18 @@ class Sampler:
         self._lengths = self._length(here.velocity)
 
     @staticmethod
-    def evaluations(words: Sequence[Word]) -> int:
-        """Return roughly how often these brackets evaluate the fields, for each probe."""
-        directions = len({letter for word in words for letter in word})
-        return len(_STEPS) * (1 + directions * _OFFSETS.size) ** (max(map(len, words)) - 1)
+    def evaluations(word: Word) -> int:
+        """Return roughly how often a bracket evaluates the fields, for each probe."""
+        return len(_STEPS) * int((1 + _OFFSETS.size) ** (len(word) - 1))
+
+    def rows(self, words: Sequence[Word]) -> dict[Word, Row]:
+        """Shallow words share their stencils. A deep one is cheaper alone, with its own."""
+        shallow = [word for word in words if len(word) <= 2]
+        batches = [shallow] * bool(shallow) + [[word] for word in words if len(word) > 2]
+        return {word: row for batch in batches for word, row in self._rows(batch).items()}
 
     @np.errstate(all="ignore")
-    def rows(self, words: Sequence[Word]) -> dict[Word, Row]:
+    def _rows(self, words: Sequence[Word]) -> dict[Word, Row]:
         """Try several steps, and keep the one that differs least from its two neighbours."""
         is_exact = max(map(len, words)) == 1
         trials = [

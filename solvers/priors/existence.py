@@ -18,7 +18,8 @@ from solvers.spec.evidence import Evidence, FieldTest, Finding, Verdict
 from solvers.spec.fields import Floats
 
 _PROBES = 9
-_WORK = 2e9  # evaluations of the fields, times their working numbers, for one level of brackets
+_WORK = 6e9  # evaluations of the fields, times their working numbers: about a minute
+_MOST_EVALUATIONS = 50_000  # for each probe: every bracket of four fields, and one of five
 
 
 class Frame(NamedTuple):
@@ -67,7 +68,8 @@ def _examine_around(
     report = compiled(DenseInformation(model.formulas))(theta, model.inputs)
     information = np.asarray(report.matrix)
     sampler = Sampler(flow_at, theta, information, model.bounds)
-    closure = close(sampler, len(fields.names), int(_WORK / fields.working_numbers / _PROBES))
+    budget = min(int(_WORK / fields.working_numbers / _PROBES), _MOST_EVALUATIONS)
+    closure = close(sampler, len(fields.names), budget)
 
     word, probe = _most_telling(closure)
     tests = {w: _report(spelled(w, fields.names), *t, probe) for w, t in closure.tests.items()}
