@@ -12,6 +12,7 @@ from solvers.model.derivatives import Rows, along, along_group, by_name
 from solvers.model.expressions.evaluate import Values
 from solvers.model.information import Information
 from solvers.model.metrics import LocalMetric, add_to, inner
+from solvers.model.programs import unfused
 from solvers.model.skewness import Motion, Skew
 from solvers.model.tiles import Vector
 from solvers.spec.status import Status
@@ -29,7 +30,22 @@ def second_order_field(information: Information, heading: Heading) -> SecondOrde
     With H the Hessian of ψ, ∇log N = Hη/N − ∇(ηᵀIη)/2 at fixed η. So w is a true vector field,
     whatever the interest and the coordinates.
     """
-    values, eta, structure = information.values, heading.velocity, information.structure
+    eta = heading.velocity
+    pull, skew, error, failed = unfused(partial(_covectors, information, heading), eta)
+    skewness = tiles.dot(skew, eta)
+    share = skewness / 6 - tiles.dot(pull, eta)
+    velocity = information.factorisation.solve(pull)
+    for index, tile in eta.items():
+        add_to(velocity, index, share * tile)
+    failed |= ~jnp.isfinite(skewness + error)
+    return SecondOrder(velocity, error, jnp.where(failed, Status.NO_THIRD_MOMENTS, Status.OK))
+
+
+def _covectors(
+    information: Information, heading: Heading, eta: Vector
+) -> tuple[Vector, Vector, Array, Array]:
+    """Return ∇log N + t/2, then t, its error, and where it could not be had."""
+    values, structure = information.values, information.structure
     direction = by_name(eta, structure, information.space)
     bend = along(heading.gradient, values, direction)
     pull = {index: tile * heading.per_length for index, tile in bend.items()}
@@ -49,14 +65,7 @@ def second_order_field(information: Information, heading: Heading) -> SecondOrde
             stretch, own_skew = (rows.gather(gradient[:, None], index) for gradient in gradients)
             add_to(skew, index, own_skew)
             add_to(pull, index, (own_skew - stretch) / 2)
-
-    skewness = tiles.dot(skew, eta)
-    share = skewness / 6 - tiles.dot(pull, eta)
-    velocity = information.factorisation.solve(pull)
-    for index, tile in eta.items():
-        add_to(velocity, index, share * tile)
-    failed |= ~jnp.isfinite(skewness + error)
-    return SecondOrder(velocity, error, jnp.where(failed, Status.NO_THIRD_MOMENTS, Status.OK))
+    return pull, skew, error, failed
 
 
 def _potentials(

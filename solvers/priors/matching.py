@@ -19,7 +19,7 @@ from solvers.spec.status import FAULTS_OF_A_DENSITY, Status
 from solvers.transport.characteristics import Characteristics
 from solvers.transport.gaps import fill_gaps
 from solvers.transport.interpolation import may_interpolate, solve_smooth
-from solvers.transport.paths import TYPICAL_MOVE, Paths
+from solvers.transport.paths import ORIENTATION, TYPICAL_MOVE, Paths
 
 FIELD_EVALUATIONS_PER_POINT = 128  # typical, over both solves
 _INTERPOLATED_CHUNK = 2**21
@@ -72,7 +72,7 @@ class TransportedPrior(Prior):
     def evaluate(self, points: Points, tolerance: float, feet: bool = False) -> Estimates:
         if self._interpolates(points, feet):
             return solve_smooth(self._solve_each, points, self.model.bounds, tolerance)
-        return self._solve_each(points, tolerance, feet)
+        return self._solve_each(points, tolerance, feet=feet)
 
     def chunk_size(self, points: Points, feet: bool = False) -> int:
         return _INTERPOLATED_CHUNK if self._interpolates(points, feet) else self._solved_at_once
@@ -92,9 +92,16 @@ class TransportedPrior(Prior):
         return points_per_chunk(self.density.working_numbers, FIELD_EVALUATIONS_PER_POINT)
 
     @np.errstate(all="ignore")
-    def _solve_each(self, points: Points, tolerance: float, feet: bool = False) -> Estimates:
+    def _solve_each(
+        self, points: Points, tolerance: float, at_nodes: bool = False, feet: bool = False
+    ) -> Estimates:
+        inputs = self.inputs
+        if at_nodes and isinstance(self.density.transport, Paths):
+            # A fold in the box spoils the fit, and a box beyond one fails its confirmation.
+            inputs = inputs.with_constants({ORIENTATION: np.array(0.0)})
+
         def attempt(theta: Floats, aim: float) -> Estimates:
-            estimates = self.density(theta, self.inputs, aim)
+            estimates = self.density(theta, inputs, aim)
             return estimates if feet else estimates._replace(foot=None)
 
         pieces = points.pieces(self._solved_at_once)

@@ -4,9 +4,10 @@ The degree grows until the coefficients have decayed, and the result is then con
 solves. A box that fails is halved, and a small one is solved point by point.
 """
 
+import itertools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -19,7 +20,11 @@ from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 from solvers.transport.chebyshev import Axis, interpolate, node_grid
 
-Solve = Callable[[Points, float], Estimates]
+
+class Solve(Protocol):
+    def __call__(self, points: Points, tolerance: float, /, at_nodes: bool = False) -> Estimates:
+        """At the nodes, it may skip a check whose failure would show in the fit or after it."""
+
 
 _FIRST_COUNT, _MOST_COUNT = 9, 129
 _FEWEST_POINTS = 2000
@@ -114,11 +119,11 @@ def _fit(
     """Return the values, or where to halve the box, or None if halving would not help."""
     axes = [_first_axis(solve, points, k, bounds) for k in range(len(points.coordinates))]
     tail_target = tolerance / (3 * max(1, sum(not axis.is_exact for axis in axes)))
-    while True:
+    for attempt in itertools.count():
         # The Lebesgue constant is reached only if every node's error has the worst sign.
         magnification = math.sqrt(math.prod(axis.lebesgue_constant for axis in axes))
         grid = node_grid(points, axes)
-        nodes = solve(grid, tolerance / (1.5 * magnification))
+        nodes = solve(grid, tolerance / (1.5 * magnification), at_nodes=True)
         failed = (nodes.status != Status.OK).reshape(grid.shape)
         if failed.any():
             return None if failed.all() else _halve_at_failures(failed, axes)
@@ -130,6 +135,10 @@ def _fit(
             break
         for k in short:
             axes[k] = replace(axes[k], count=_count_needed(spectra[k], tail_target))
+        # Only once, so that no axis shrinks and grows for ever.
+        for k in tails.keys() - short if attempt == 0 else ():
+            last = int(np.flatnonzero(spectra[k] > tail_target / 10).max(initial=0))
+            axes[k] = replace(axes[k], count=min(axes[k].count, last + 1 + _TAIL))
         if not _affordable([axis.count for axis in axes], points):
             worst = max(short, key=lambda k: axes[k].count)
             return _Halve(worst, axes[worst])
@@ -147,6 +156,8 @@ def _fit(
 def _count_needed(spectrum: Floats, target: float) -> int:
     """Extend the decay of the upper half of the spectrum, within cautious limits."""
     count, middle = len(spectrum), len(spectrum) // 2
+    if count < _FIRST_COUNT:  # it had been cut short
+        return _FIRST_COUNT
     tail, earlier = spectrum[-_TAIL:].sum(), spectrum[middle - _TAIL : middle].sum()
     decay_per_degree = math.log(max(earlier / tail, 1.01)) / (count - middle)
     extra = 1.4 * math.log(tail / target) / decay_per_degree + 1

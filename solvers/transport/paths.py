@@ -30,8 +30,9 @@ from solvers.spec.status import Status
 from solvers.transport.characteristics import Characteristics
 from solvers.transport.spans import orthonormal
 
-TYPICAL_MOVE = "path scale"  # a constant with one number for each parameter
-ORIENTATION = "path orientation"  # and the sign of det(levels' slopes) near the reference
+# Two constants that paths need among the inputs.
+TYPICAL_MOVE = "path scale"  # of each parameter
+ORIENTATION = "path orientation"  # the sign of det(levels' slopes) that needs no scouts; 0 for both
 _CLOCK = Node(Op.PARAMETER, (), payload="path clock")
 _AT_THE_FOOT = 1e-9
 _WIDEST_DETOUR = 0.3  # below 1/2, a level that is a parameter keeps that inside its bounds
@@ -134,9 +135,8 @@ class _Steered:
         rates = first + detour * (1 - 2 * clock)
         weights, orientation = _solve(slopes / steepness[:, None], rates / steepness)
         pace = jax.lax.rsqrt(1 + jnp.sum(weights**2, axis=0, keepdims=True))
-        signed_pace = (
-            pace if self.paths.monotone else pace * orientation * inputs.constants[ORIENTATION]
-        )
+        is_reversed = orientation * inputs.constants[ORIENTATION] < 0
+        signed_pace = pace if self.paths.monotone else jnp.where(is_reversed, -pace, pace)
         weights *= signed_pace
 
         rounding = jnp.stack([level.rounding_error(theta, inputs) for level in levels])

@@ -33,7 +33,7 @@ def test_values_are_in_tolerance_and_smooth_ones_are_cheap(
     points, solved = Points(np.zeros(3), coordinates, is_grid), []
 
     @np.errstate(divide="ignore")
-    def solve(points, tolerance):
+    def solve(points, tolerance, at_nodes=False):
         solved.append(points.size)
         values = function(*points.theta())
         status = np.where(np.isfinite(values), Status.OK, Status.MISSES_SURFACE)

@@ -112,10 +112,12 @@ def test_a_detour_exposes_equations_that_agree_only_near_the_reference():
     assert list(answer.failures) == ["no_prior_here"]
 
 
-def test_beyond_a_fold_of_the_surface_there_is_no_value():
+@pytest.mark.parametrize("num", [1, 2500])
+def test_beyond_a_fold_of_the_surface_there_is_no_value(num):
     spec = second_order(["mu^2 = 1", "sigma = 1"], "exp(mu)")
-    answer = prior(NORMAL, "mu", spec, grid={"mu": [-2, 2], "sigma": 2})
-    assert_close(answer.log_prior, [np.nan, 1 - np.log(2)])
+    grid = {"mu": [-2, 2], "sigma": {"start": 2, "stop": 3, "num": num}}
+    answer = prior(NORMAL, "mu", spec, grid=grid)
+    assert_close(answer.log_prior, [[np.nan], [1]] - np.log(answer.axes["sigma"]))
     assert list(answer.failures) == ["crosses_surface_twice"]
 
 
