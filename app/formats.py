@@ -75,10 +75,10 @@ def _columns(answer: PointwiseAnswer) -> Iterator[tuple[str, np.ndarray]]:
     yield from answer.coordinates.items()
     document = as_document(answer)
     del document["axes"]
-    labels = document.get("parameters")
     for name, array in _arrays(document):
+        labels = answer.labels_of(name)
         for index in np.ndindex(array.shape[answer.status.ndim :]):
-            suffix = "".join(f"[{labels[i] if labels else i}]" for i in index)
+            suffix = "".join(f"[{labels[k][i] if labels else i}]" for k, i in enumerate(index))
             yield name + suffix, array[(..., *index)]
 
 

@@ -20,6 +20,7 @@ from app.device import open_device
 from app.formats import Format
 from app.settings import Settings
 from solvers.spec.errors import Refusal, quoted, suggestion
+from solvers.spec.requests import Request
 from solvers.spec.validation import validate
 
 cli = typer.Typer(
@@ -28,9 +29,11 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-# Users' text, such as b[0], is never markup.
-_out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-_err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+# Users' text, such as b[0], is never markup. No table is squeezed, which would split its numbers.
+_out, _err = (
+    Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=10**4, stderr=stderr)
+    for stderr in (False, True)
+)
 
 
 @contextmanager
@@ -67,7 +70,10 @@ def _add_command(question: Question) -> None:
             form = _format_of(output, as_json, sources)
             question.require_form(form, "invalid_option")
             request = validate(question.request, document)
-            with Progress(console=_err, transient=True, disable=not _err.is_terminal) as bar:
+            terminal = Console(stderr=True)
+            with Progress(
+                console=terminal, transient=True, disable=not terminal.is_terminal
+            ) as bar:
                 task = bar.add_task("Solving", total=None)
                 if url is None:
                     open_device(_settings().device)
@@ -78,7 +84,7 @@ def _add_command(question: Question) -> None:
                 else:
                     reply = remote_reply(url, question, document, form)
             try:
-                _deliver(reply, output, as_json)
+                _deliver(reply, request, output, as_json)
             except BrokenPipeError:
                 raise  # the reader has seen enough, and Typer ends quietly
             except OSError as error:
@@ -108,13 +114,13 @@ def _format_of(output: Path | None, as_json: bool, sources: list[Path]) -> Forma
         raise Refusal("invalid_option", "End --output with .json, .csv or .npz.") from None
 
 
-def _deliver(reply: Reply, output: Path | None, as_json: bool) -> None:
+def _deliver(reply: Reply, request: Request, output: Path | None, as_json: bool) -> None:
     if as_json:
         reply.write(sys.stdout.buffer)
         sys.stdout.buffer.write(b"\n")
         sys.stdout.buffer.flush()
     elif output is None:
-        print_summary(reply.document(), _out)
+        print_summary(reply.document(), request, _out)
     else:
         with output.open("wb") as file:
             reply.write(file)

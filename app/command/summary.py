@@ -7,14 +7,17 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
+from solvers.spec.requests import Request
+
 _LINE = 84
 _ROWS = 12
 _MATRICES = 3
-_LEVELS = 4
+_LEVELS = _COLUMNS = 4
 
 
-def print_summary(answer: dict[str, Any], console: Console) -> None:
+def print_summary(answer: dict[str, Any], request: Request, console: Console) -> None:
     """Print an answer's document, which may hold arrays or, from a server, lists."""
+    answer = answer | {"columns": _scalar_columns(request)}
     if "verdict" in answer:
         console.print(f"Verdict: {answer['verdict']}\n{answer['summary']}")
         print_evidence(answer["evidence"], console)
@@ -27,6 +30,9 @@ def print_summary(answer: dict[str, Any], console: Console) -> None:
 
 def print_notes(answer: dict[str, Any], console: Console) -> None:
     """Print what a reader must know besides the values."""
+    if criterion := answer.get("criterion"):
+        size = f", at sample_size {answer['sample_size']:g}" if "sample_size" in answer else ""
+        console.print(f"Criterion: {criterion['kind']} to order {criterion['order']}{size}")
     if "prior" in answer and "verdict" not in answer:
         console.print(_describe_prior(answer["prior"]))
     for cause, failure in answer.get("failures", {}).items():
@@ -61,7 +67,7 @@ def pretty_request(value: Any, indent: str = "") -> str:
 
 
 def _describe_prior(prior: dict[str, Any]) -> str:
-    text = f"Prior: {prior['kind']}" + (" to second order" if prior.get("order") == 2 else "")
+    text = f"Prior: {prior['kind']}" + (" to order 2" if prior.get("order") == 2 else "")
     if boundary := prior.get("boundary"):
         surface = boundary.get("surface")
         surface = ", ".join(surface) if isinstance(surface, list) else surface
@@ -74,9 +80,16 @@ def _point(values: dict[str, Any]) -> str:
     return ", ".join(f"{name} = {json.dumps(value)}" for name, value in values.items())
 
 
-def _location(axes: dict[str, Any], index: tuple[Any, ...]) -> dict[str, str]:
-    if not axes:
-        return {"point": str(index[0] if index else 0)}
+def _scalar_columns(request: Request) -> dict[str, Any]:
+    scalars = [name for name, parameter in request.model.parameters.items() if not parameter.size]
+    columns = [(k, v) for k, v in (request.points or {}).items() if k in scalars and v.ndim]
+    return dict(columns[:_COLUMNS])
+
+
+def _location(answer: dict[str, Any], index: tuple[Any, ...]) -> dict[str, str]:
+    if not (axes := answer["axes"]):
+        place = {name: f"{column[index]:.6g}" for name, column in answer["columns"].items()}
+        return {"point": str(index[0] if index else 0)} | place
     return {name: f"{axis[i]:.6g}" for (name, axis), i in zip(axes.items(), index, strict=True)}
 
 
@@ -104,10 +117,10 @@ def _print_values(answer: dict[str, Any], field: str, console: Console) -> None:
     for position, interest in enumerate(interests):
         if interest:
             console.print(f"For {interest}:")
-        table = _table(*_location(answer["axes"], indices[0]), *columns)
+        table = _table(*_location(answer, indices[0]), *columns)
         for index in indices:
             numbers = (_number(np.ravel(column[index])[position]) for column in columns.values())
-            table.add_row(*_location(answer["axes"], index).values(), *numbers)
+            table.add_row(*_location(answer, index).values(), *numbers)
         console.print(table)
     _note_omissions(len(indices), size, console)
 
@@ -117,7 +130,7 @@ def _columns(answer: dict[str, Any], field: str) -> dict[str, np.ndarray]:
     columns = {name: np.asarray(answer[name], dtype=float) for name in names}
     errors = np.asarray(answer.get("coverage_error", []), dtype=float)
     for position, level in enumerate(answer.get("levels", [])[:_LEVELS]):
-        columns[f"coverage_error at {level:g}"] = errors[..., position]
+        columns[f"coverage_error[{level}]"] = errors[..., position]
     return columns
 
 
@@ -125,7 +138,7 @@ def _print_matrices(answer: dict[str, Any], console: Console) -> None:
     matrices, labels = np.asarray(answer["information"], dtype=float), answer["parameters"]
     indices = _sample(matrices.shape[:-2], _MATRICES)
     for index in indices:
-        where = ", ".join(f"{k} = {v}" for k, v in _location(answer["axes"], index).items())
+        where = ", ".join(f"{k} = {v}" for k, v in _location(answer, index).items())
         console.print(f"Information at {where}")
         table = _table("", *labels[:_ROWS])
         for label, row in zip(labels[:_ROWS], matrices[index], strict=False):
@@ -139,7 +152,7 @@ def _print_matrices(answer: dict[str, Any], console: Console) -> None:
 def _table(*headings: str) -> Table:
     table = Table(box=None)
     for heading in headings:
-        table.add_column(heading, justify="right", overflow="fold")
+        table.add_column(heading, justify="right")
     return table
 
 

@@ -18,8 +18,6 @@ from solvers.spec.fields import Floats
 # In noise floors. Between the two, nothing is concluded.
 _NIL, _REAL = 10, 1000
 _VOTES = 2  # one probe may be a special point
-# "Nil" counts only where the floor is this small beside the field, and beside the faintest thing
-# that was taken for real. Otherwise the independent parts may just have faded into the noise.
 _COARSEST_FLOOR, _GAP = 1e-5, 1e-3
 
 
@@ -31,6 +29,7 @@ class Test(NamedTuple):
     defect: Floats
     defect_floor: Floats
     size: Floats
+    length: Floats
 
     @property
     def is_independent(self) -> np.ndarray:
@@ -74,10 +73,9 @@ def close(sampler: Sampler, fields: int, budget: int) -> Closure:
             basis[word] = rest[word]
             usable &= rest[word].is_independent
 
-        faintest = np.min([t.remainder / t.size for t in basis.values()], axis=0, initial=1)
-        resolution = np.minimum(_COARSEST_FLOOR, _GAP * faintest)
+        needed = _resolutions(list(basis.values()), sampler.scale)
         tests = {word: (Finding.INDEPENDENT, test) for word, test in basis.items()}
-        tests |= {w: (_finding(t, usable, resolution, sampler.scale), t) for w, t in rest.items()}
+        tests |= {w: (_finding(t, usable, *needed), t) for w, t in rest.items()}
         findings = {finding for finding, _ in tests.values()}
         pending = [word for word in _brackets_of(list(basis)) if word not in rows]
         is_full = len(basis) == len(rows[(0,)].velocity)
@@ -129,15 +127,27 @@ def _test(row: Row, span: Sequence[Row], scale: Floats, usable: np.ndarray) -> T
         gradient = np.linalg.norm(np.linalg.solve(triangle.T, divergences)) + 1 / scale[probe]
         defect_floor = divergence_floor + np.abs(weights) @ divergence_floors + gradient * floor
         results[:, probe] = remainder, floor, divergence - weights @ divergences, defect_floor
-    return Test._make([*results, row.size])
+    return Test._make([*results, row.size, np.linalg.norm(row.velocity, axis=0)])
 
 
-def _finding(test: Test, usable: np.ndarray, resolution: Floats, scale: Floats) -> Finding:
+def _resolutions(basis: Sequence[Test], scale: Floats) -> tuple[Floats, Floats]:
+    """Return the coarsest floors, over a field's size, at which "nil" means anything.
+
+    Remainders may just have faded into the noise, so there must be a gap below the faintest real
+    one. And fields that differ by a small angle have a defect of about its square.
+    """
+    faintest = np.min([test.remainder / test.size for test in basis], axis=0, initial=1)
+    angle = np.min([test.remainder / test.length for test in basis], axis=0, initial=1)
+    for_defect = np.minimum(_COARSEST_FLOOR, _GAP * angle**2) / scale
+    return np.minimum(_COARSEST_FLOOR, _GAP * faintest), for_defect
+
+
+def _finding(test: Test, usable: np.ndarray, for_remainder: Floats, for_defect: Floats) -> Finding:
     seen = usable & np.isfinite(test.remainder + test.defect + test.defect_floor)
-    is_sharp = seen & test.is_dependent & (test.remainder_floor <= resolution * test.size)
+    is_sharp = seen & test.is_dependent & (test.remainder_floor <= for_remainder * test.size)
     if np.sum(is_sharp & test.has_defect) >= _VOTES:
         return Finding.INCONSISTENT
-    is_sharp &= test.defect_floor * scale <= _COARSEST_FLOOR * test.size
+    is_sharp &= test.defect_floor <= for_defect * test.size
     is_nil = test.is_dependent & (test.defect_in_floors <= _NIL)
     return (
         Finding.CONSISTENT if is_nil[seen].all() and is_sharp.sum() >= _VOTES else Finding.UNCLEAR

@@ -149,6 +149,9 @@ def _require_transversal(cosines: Floats) -> None:
         detail = (
             "The characteristics run along this surface and never cross it, so it picks no "
             "solution. Use a level of the interest, or leave `surface` out."
+            if cosines.shape[1] == 1
+            else "Some combination of the fields changes none of these equations, so they pick no "
+            "solution. Give independent ones, or leave `surface` out to see the default."
         )
         raise Refusal("invalid_surface", detail, POINTER)
 

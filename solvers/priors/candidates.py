@@ -15,7 +15,7 @@ from solvers.spec.fields import Floats
 
 _COORDINATE_PLANES = 3
 # The last digits of a bracket are noise, and more of them from a frame beside the reference.
-_DECIMALS, _DECIMALS_BESIDE, _DIGITS = 7, 2, 12
+_DIGITS, _DIGITS_BESIDE = 7, 3
 
 
 def for_one_field(
@@ -54,9 +54,9 @@ def for_several_fields(
         leads = _pivots(normals)
         reduced = np.linalg.solve(normals[:, leads], normals)
         units = frame.spread * model.bounds.stretch(frame.point[:, None])[:, 0]
-        slopes = reduced.round(_DECIMALS_BESIDE if places[1:] else _DECIMALS)
-        slopes = slopes / units * units[leads, None]
-        slopes = np.vectorize(lambda slope: float(f"{slope:.{_DIGITS}g}"))(slopes)
+        digits = _DIGITS_BESIDE if places[1:] else _DIGITS
+        slopes = np.where(np.abs(reduced) > 10.0**-digits, reduced, 0) / units * units[leads, None]
+        slopes = np.vectorize(lambda slope: float(f"{slope:.{digits}g}"))(slopes)
         planes = ([_plane(model, row, place) for row in slopes] for place in places)
         yield from filter(all, planes)
     for place in places:

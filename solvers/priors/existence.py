@@ -64,7 +64,8 @@ def _examine_around(
 ) -> tuple[Existence, Floats | None]:
     """Return the verdict, and a probe that shows a defect, if any does."""
     around = probes_within_sight(flow_at, reference, model.bounds)
-    theta = np.hstack([reference[:, None], around])[:, :_PROBES]
+    theta = np.hstack([reference[:, None], around])
+    theta = theta[:, np.sort(np.unique(theta, axis=1, return_index=True)[1])[:_PROBES]]
     report = compiled(DenseInformation(model.formulas))(theta, model.inputs)
     information = np.asarray(report.matrix)
     sampler = Sampler(flow_at, theta, information, model.bounds)
@@ -122,20 +123,22 @@ def _report(name: str, finding: Finding, test: Test, probe: int) -> FieldTest:
 
 def _summary(verdict: Verdict, free: int | None, evidence: Evidence) -> str:
     rank = f"The fields and their Lie brackets have rank {evidence.rank}"
+    floor = evidence.noise_floor
+    seen = "" if floor is None else f", and no defect shows above a noise floor of {floor:.1g}"
     unclear = [test.field for test in evidence.tests if test.finding == Finding.UNCLEAR]
     match verdict:
         case Verdict.NONE:
             found = (
-                f"No such prior exists. {evidence.field} is a combination of "
-                f"{', '.join(evidence.basis)}, but its divergence differs from theirs by "
-                f"{evidence.defect:.5g}, where numerical error explains {evidence.noise_floor:.1g}."
+                f"No such prior exists. {evidence.field} adds nothing to the rank of "
+                f"{evidence.rank}, but its divergence has a defect of {evidence.defect:.5g}, "
+                f"where numerical error explains {evidence.noise_floor:.1g}."
             )
         case Verdict.UNIQUE:
-            found = f"One such prior exists, up to a constant. {rank}, and no defect."
+            found = f"One such prior exists, up to a constant. {rank}{seen}."
         case Verdict.FAMILY:
             found = (
                 f"Such priors exist: any one of them times a free function of {free} "
-                f"argument{'s' * (free != 1)}. {rank}, and no defect."
+                f"argument{'s' * (free != 1)}. {rank}{seen}."
             )
         case Verdict.UNDECIDED if unclear:
             found = (

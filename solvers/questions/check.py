@@ -68,6 +68,11 @@ class CheckPlan(PointwisePlan):
             error = coverage_error(levels, request.sample_size, *rows[..., None, :])
             extras |= request.model_dump(include={"levels", "sample_size"})
             extras["coverage_error"] = self.shaped(error)
+            if order == 1 and np.any(np.abs(rows[0]) <= request.tolerance):
+                warnings.append(
+                    "Where the residual is zero, the coverage error is of order 1/n, which a "
+                    'first-order `criterion` leaves out. For that, give {"order": 2}.'
+                )
             if np.any(np.abs(levels + error - 0.5) > 0.5):
                 warnings.append(
                     "`coverage_error` puts a coverage outside 0 to 1. The sample is too small "

@@ -37,6 +37,10 @@ class PointwiseAnswer(Answer):
     coordinates: SkipJsonSchema[dict[str, Values]] = Field(exclude=True, repr=False)
     status: SkipJsonSchema[Values] = Field(exclude=True, repr=False)
 
+    def labels_of(self, field: str) -> list[list[str]]:
+        """Name the positions on each of an array's axes beyond the points, if they have names."""
+        return []
+
 
 class PriorAnswer(PointwiseAnswer):
     prior: ResolvedPrior = Field(description="Sent back to any route, it gives the same prior.")
@@ -68,10 +72,17 @@ class CheckAnswer(PointwiseAnswer):
         "level, as the expansion to the criterion's order predicts it. The last axis is the level.",
     )
 
+    def labels_of(self, field: str) -> list[list[str]]:
+        interests = [self.interest] if isinstance(self.interest, list) else []
+        return interests + [list(map(str, self.levels or []))] * (field == "coverage_error")
+
 
 class InformationAnswer(PointwiseAnswer):
     parameters: list[str] = Field(description="The order of the matrix's rows and columns.")
     information: Values
+
+    def labels_of(self, field: str) -> list[list[str]]:
+        return [self.parameters] * 2
 
 
 class ExistenceAnswer(Answer):

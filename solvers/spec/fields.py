@@ -27,6 +27,9 @@ Floats = NDArray[np.float64]
 _REMEDIES = {
     "data": "A prior needs no data. Give the sample size as an observation's `count`.",
     "censored": "A prior uses no flags. Give each row's limit as `censor_above` or `censor_below`.",
+    "order": 'It goes in a matching `prior`, or for `check` in the `criterion`: {"order": 2}.',
+    "criterion": 'Only `check` takes one. Elsewhere the `prior` names it, as {"order": 2} does.',
+    "levels": "Only `check` takes them, to predict the coverage error.",
     "density": 'A density goes in a prior, beside "kind": "expression".',
 }
 

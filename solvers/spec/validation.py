@@ -54,7 +54,8 @@ def _refusal(error: ErrorDetails, path: list[str | int]) -> Refusal:
             detail += f"Choose from: {context['expected_tags']}. "
             detail += 'Write a density as {"kind": "expression", "density": "..."}.'
         case "model_type" | "model_attributes_type" | "dict_type":
-            detail = f"Give an object, {{...}}, for {field}."
+            example = '{"order": 2}' if path[-1:] == ["criterion"] else "{...}"
+            detail = f"Give an object, {example}, for {field}."
         case "too_long" | "string_too_long" | "less_than_equal":
             code, limit = "limit_exceeded", context.get("max_length", context.get("le"))
             unit = {"too_long": " items", "string_too_long": " characters"}.get(error["type"], "")

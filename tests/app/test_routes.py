@@ -201,3 +201,11 @@ def test_a_refusal_carries_the_same_evidence_as_the_verdict(service):
     assert problem["evidence"]["probes"][0] == answer["prior"]["reference"]
     as_table = service.client.post("/v1/existence", json=NO_PRIOR, params={"format": "csv"})
     assert problem_of(as_table, 422)["code"] == "invalid_query"
+
+
+def test_csv_columns_name_the_interest_and_the_level(service):
+    request = NO_PRIOR | {"interest": ["mu", "sigma"], "prior": "jeffreys", "levels": [0.5]}
+    text = service.client.post("/v1/check", json=request, params={"format": "csv"}).text
+    (row,) = csv.DictReader(io.StringIO(text))
+    assert_close(float(row["residual[sigma]"]), -np.sqrt(0.5))
+    assert_close(float(row["coverage_error[sigma][0.5]"]), -np.sqrt(0.25 / np.pi))

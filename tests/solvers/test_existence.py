@@ -83,6 +83,11 @@ def test_a_defect_that_rounding_could_hide_is_undecided():
     assert (refused.code, refused.evidence.augmented_rank) == ("existence_undecided", None)
 
 
+def test_nearly_known_nuisance_parameters_never_pass_for_a_family():
+    verdicts = [existence(lhc(t, 10 * t), "s").verdict for t in (1e6, 1e10, 1e14)]
+    assert verdicts == ["none", "undecided", "undecided"]
+
+
 def test_a_formula_is_not_a_criterion():
     assert refusal(existence, NORMAL, "mu", "jeffreys").code == "not_a_criterion"
 

@@ -125,7 +125,7 @@ def test_beyond_a_fold_of_the_surface_there_is_no_value(num):
     ("surface", "pointer", "words"),
     [
         ("mu = 0", "", "a list of 2 equations"),
-        (["mu = 0", "mu = 1"], "", "never cross"),
+        (["mu = 0", "mu = 1"], "", "changes none"),
         (["mu = 0", "1 = 1"], "/1", "no parameter"),
     ],
 )
@@ -180,3 +180,8 @@ def test_the_prediction_is_right_to_its_order_where_the_residual_has_a_slope(ord
 def test_a_prediction_that_is_not_a_probability_is_flagged():
     answer = check(NORMAL, "sigma", "flat", grid={"mu": 0, "sigma": 1}, levels=[0.95])
     assert "too small" in answer.warnings[0]
+
+
+def test_a_first_term_of_zero_is_not_passed_off_as_exact_coverage():
+    answer = check(NORMAL, "mu", "jeffreys", grid={"mu": 0, "sigma": 1}, levels=[0.95])
+    assert "order 1/n" in answer.warnings[0]
