@@ -28,8 +28,7 @@ class Test(NamedTuple):
     remainder_floor: Floats
     defect: Floats
     defect_floor: Floats
-    size: Floats
-    length: Floats
+    row: Row
 
     @property
     def is_independent(self) -> np.ndarray:
@@ -53,7 +52,6 @@ class Closure(NamedTuple):
     basis: tuple[Word, ...]
     tests: Mapping[Word, tuple[Finding, Test]]  # a member of the basis against those before it
     usable: np.ndarray  # the probes at which the basis has its full rank
-    rows: Mapping[Word, Row]
 
 
 @np.errstate(all="ignore")
@@ -73,9 +71,10 @@ def close(sampler: Sampler, fields: int, budget: int) -> Closure:
             basis[word] = rest[word]
             usable &= rest[word].is_independent
 
-        needed = _resolutions(list(basis.values()), sampler.scale)
+        angles = [t.remainder / np.linalg.norm(t.row.velocity, axis=0) for t in basis.values()]
+        angle = np.min(angles, axis=0, initial=1)
         tests = {word: (Finding.INDEPENDENT, test) for word, test in basis.items()}
-        tests |= {w: (_finding(t, usable, *needed), t) for w, t in rest.items()}
+        tests |= {w: (_finding(t, usable, angle), t) for w, t in rest.items()}
         findings = {finding for finding, _ in tests.values()}
         pending = [word for word in _brackets_of(list(basis)) if word not in rows]
         is_full = len(basis) == len(rows[(0,)].velocity)
@@ -90,7 +89,7 @@ def close(sampler: Sampler, fields: int, budget: int) -> Closure:
             continue
         else:
             verdict = Verdict.UNDECIDED
-        return Closure(verdict, tuple(basis), tests, usable, rows)
+        return Closure(verdict, tuple(basis), tests, usable)
 
 
 def _brackets_of(basis: Sequence[Word]) -> list[Word]:
@@ -114,7 +113,7 @@ def _most_independent(tests: Mapping[Word, Test], usable: np.ndarray) -> Word | 
 def _test(row: Row, span: Sequence[Row], scale: Floats, usable: np.ndarray) -> Test:
     results = np.full((4, len(scale)), np.nan)
     for probe in np.flatnonzero(usable):
-        vector, divergence, floor, divergence_floor, _ = (part[..., probe] for part in row)
+        vector, divergence, floor, divergence_floor = (part[..., probe] for part in row[:4])
         vectors = np.reshape([r.velocity[:, probe] for r in span], (len(span), len(vector)))
         divergences, floors, divergence_floors = (
             np.array([r[k][probe] for r in span]) for k in (1, 2, 3)
@@ -127,27 +126,22 @@ def _test(row: Row, span: Sequence[Row], scale: Floats, usable: np.ndarray) -> T
         gradient = np.linalg.norm(np.linalg.solve(triangle.T, divergences)) + 1 / scale[probe]
         defect_floor = divergence_floor + np.abs(weights) @ divergence_floors + gradient * floor
         results[:, probe] = remainder, floor, divergence - weights @ divergences, defect_floor
-    return Test._make([*results, row.size, np.linalg.norm(row.velocity, axis=0)])
+    return Test._make([*results, row])
 
 
-def _resolutions(basis: Sequence[Test], scale: Floats) -> tuple[Floats, Floats]:
-    """Return the coarsest floors, over a field's size, at which "nil" means anything.
+def _finding(test: Test, usable: np.ndarray, angle: Floats) -> Finding:
+    """Nil counts only below a fine floor. `angle` is the least that the basis took for real.
 
-    Remainders may just have faded into the noise, so there must be a gap below the faintest real
-    one. And fields that differ by a small angle have a defect of about its square.
+    Remainders may just have faded into the noise, so there must be a gap below that. And fields
+    that differ by a small angle have a defect of about its square.
     """
-    faintest = np.min([test.remainder / test.size for test in basis], axis=0, initial=1)
-    angle = np.min([test.remainder / test.length for test in basis], axis=0, initial=1)
-    for_defect = np.minimum(_COARSEST_FLOOR, _GAP * angle**2) / scale
-    return np.minimum(_COARSEST_FLOOR, _GAP * faintest), for_defect
-
-
-def _finding(test: Test, usable: np.ndarray, for_remainder: Floats, for_defect: Floats) -> Finding:
+    for_remainder = np.minimum(_COARSEST_FLOOR, _GAP * angle) * test.row.natural_length
+    for_defect = np.minimum(_COARSEST_FLOOR, _GAP * angle**2) * test.row.natural_defect
     seen = usable & np.isfinite(test.remainder + test.defect + test.defect_floor)
-    is_sharp = seen & test.is_dependent & (test.remainder_floor <= for_remainder * test.size)
+    is_sharp = seen & test.is_dependent & (test.remainder_floor <= for_remainder)
     if np.sum(is_sharp & test.has_defect) >= _VOTES:
         return Finding.INCONSISTENT
-    is_sharp &= test.defect_floor <= for_defect * test.size
+    is_sharp &= test.defect_floor <= for_defect
     is_nil = test.is_dependent & (test.defect_in_floors <= _NIL)
     return (
         Finding.CONSISTENT if is_nil[seen].all() and is_sharp.sum() >= _VOTES else Finding.UNCLEAR

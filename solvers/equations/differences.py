@@ -20,7 +20,9 @@ from solvers.spec.status import Status
 _WEIGHTS = np.array([4 / 5, -1 / 5, 4 / 105, -1 / 280])  # central, of eighth order
 _OFFSETS = np.arange(1, len(_WEIGHTS) + 1) * np.array([[1.0], [-1.0]])
 # Fields count as straight over a reach, which is about a tenth of the scale on which they vary.
-_REACHES, _BEND, _SCALE_PER_REACH = 2.0 ** np.arange(-16, 21), 0.01, 10
+_BEND, _SCALE_PER_REACH = 0.01, 10
+_REACHES = 2.0 ** np.r_[-40:-8:2, -8:8, 8:24:2, 24:100:6]
+_REACH_IF_FLAT = 1e6
 _STEPS = 0.35 * 0.6 ** np.arange(5)  # in reaches
 
 
@@ -31,7 +33,9 @@ class Row(NamedTuple):
     divergence: Floats
     velocity_floor: Floats  # what numerical error could explain
     divergence_floor: Floats
-    size: Floats  # the length that it could have had, given the fields that it is made from
+    # The length and the defect that it could have had, given how fast the fields vary.
+    natural_length: Floats
+    natural_defect: Floats
 
 
 class Sampler:
@@ -88,13 +92,23 @@ class Sampler:
         velocity, divergence, size, divergence_size, velocity_error, divergence_error = measured
         here, letters = self._here, list(word)
         noise = here.noise + 4 * ROUNDING
-        size = np.maximum(size, self._length(velocity))
+        own = self._length(velocity)
+        size = np.maximum(size, own)
         if len(word) > 1:
             noise = noise * (here.velocity_size / self._lengths)[letters].sum(axis=0)
             size += self._lengths[letters].prod(axis=0) / self.scale ** (len(word) - 1)
         velocity_floor = velocity_error + noise * size
         divergence_floor = divergence_error + noise * divergence_size + velocity_floor / self.scale
-        return Row(self._whitened(velocity), divergence, velocity_floor, divergence_floor, size)
+
+        # Crooked coordinates shorten the scale, but must not make a coarse floor look fine.
+        rate = np.minimum(1 / self.scale, 1)
+        natural = (
+            self._lengths[letters].prod(axis=0) * rate ** (len(word) - 1) if word[1:] else rate
+        )
+        is_exactly_zero = (own == 0) & (divergence == 0) & (velocity_error == 0)
+        natural = np.where(is_exactly_zero, np.inf, np.maximum(own, natural))
+        floors = velocity_floor, divergence_floor
+        return Row(self._whitened(velocity), divergence, *floors, natural, natural * rate)
 
     def in_parameters(self, row: Row) -> Floats:
         """Return a row's velocity in the model's own coordinates."""
@@ -139,7 +153,7 @@ class Sampler:
         bends = length(ahead + behind - 2 * here.velocity, here.spread)
         is_straight = bends <= _BEND * lengths + 1e3 * here.noise * here.velocity_size
         count = np.logical_and.accumulate(is_straight.all(axis=(1, 2))).sum(axis=0)
-        return _REACHES[np.maximum(count - 1, 0)]
+        return np.where(count < len(_REACHES), _REACHES[np.maximum(count - 1, 0)], _REACH_IF_FLAT)
 
 
 def _around(fields: FlowAt, theta: Floats, moves: Floats) -> list[Floats]:

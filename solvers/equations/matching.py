@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from solvers.equations.field import Fields, Flow, length
+from solvers.equations.field import Fields, Flow
 from solvers.equations.first_order import FirstOrderField
 from solvers.equations.interest import Heading, branch_with, structure_with
 from solvers.equations.second_order import SecondOrder, second_order_field
@@ -81,7 +81,8 @@ class _MatchingFields:
         zero = jnp.zeros(theta.shape[-1])
         return flow._replace(
             divergence=jnp.stack([zero + tiles.total(parts) for parts in summands]),
-            divergence_size=jnp.stack([zero + tiles.total(map(abs, parts)) for parts in summands]),
+            divergence_size=flow.divergence_size
+            + jnp.stack([zero + tiles.total(map(abs, parts)) for parts in summands]),
         )
 
     def _diagonal(self, name: str, slopes: Array) -> Array:
@@ -99,14 +100,16 @@ class _MatchingFields:
         fields: list[Heading | SecondOrder] = [*headings, *seconds]
         named = [by_name(field.velocity, self._structure, self.formulas.space) for field in fields]
         velocity = jnp.stack([flatten(parts, self.formulas.space, points) for parts in named])
+        zero = jnp.zeros(points)
+        sizes = jnp.stack([*(zero for _ in headings), *(zero + second.size for second in seconds)])
         spread = jnp.sqrt(information.flat(information.variances, points))
         status = first_failure(information.status(), *(field.status for field in fields))
         return list(named), Flow(
             velocity=velocity,
             divergence=None,
-            # w is a sum of skewnesses and curvatures, which may be rounding alone.
-            velocity_size=1 + length(velocity, spread),
-            divergence_size=None,
+            # Terms of w may themselves be rounding alone, so its error is never less than η's.
+            velocity_size=1 + sizes,
+            divergence_size=sizes**2,  # each term varies over about 1 / its size
             spread=spread,
             noise=jnp.broadcast_to(sum((s.error for s in seconds), information.noise), points),
             branch=jnp.broadcast_to(branch_with(self.formulas, self.interests, values), points),

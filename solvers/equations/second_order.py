@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import stop_gradient
 
 from solvers.equations.interest import Heading
 from solvers.model import tiles
@@ -20,8 +21,17 @@ from solvers.spec.status import Status
 
 class SecondOrder(NamedTuple):
     velocity: Vector
+    size: Array  # of its terms, before they cancel
     error: Array  # from the third moments
     status: Array
+
+
+class _Covectors(NamedTuple):
+    bend: Vector  # Hη/N
+    stretch: Vector  # ∇(ηᵀIη), at fixed η
+    skew: Vector  # t
+    error: Array
+    failed: Array
 
 
 def second_order_field(information: Information, heading: Heading) -> SecondOrder:
@@ -30,25 +40,28 @@ def second_order_field(information: Information, heading: Heading) -> SecondOrde
     With H the Hessian of ψ, ∇log N = Hη/N − ∇(ηᵀIη)/2 at fixed η. So w is a true vector field,
     whatever the interest and the coordinates.
     """
-    eta = heading.velocity
-    pull, skew, error, failed = unfused(partial(_covectors, information, heading), eta)
+    eta, solve = heading.velocity, information.factorisation.solve
+    bend, stretch, skew, error, failed = unfused(partial(_covectors, information, heading), eta)
+    pull = dict(bend)
+    for index in skew:
+        add_to(pull, index, (skew[index] - stretch[index]) / 2)
     skewness = tiles.dot(skew, eta)
     share = skewness / 6 - tiles.dot(pull, eta)
-    velocity = information.factorisation.solve(pull)
+    velocity = solve(pull)
     for index, tile in eta.items():
         add_to(velocity, index, share * tile)
+
+    size = sum(jnp.sqrt(jnp.abs(tiles.dot(term, solve(term)))) for term in (bend, stretch, skew))
     failed |= ~jnp.isfinite(skewness + error)
-    return SecondOrder(velocity, error, jnp.where(failed, Status.NO_THIRD_MOMENTS, Status.OK))
+    status = jnp.where(failed, Status.NO_THIRD_MOMENTS, Status.OK)
+    return SecondOrder(velocity, stop_gradient(jnp.asarray(size)), error, status)
 
 
-def _covectors(
-    information: Information, heading: Heading, eta: Vector
-) -> tuple[Vector, Vector, Array, Array]:
-    """Return ∇log N + t/2, then t, its error, and where it could not be had."""
+def _covectors(information: Information, heading: Heading, eta: Vector) -> _Covectors:
     values, structure = information.values, information.structure
     direction = by_name(eta, structure, information.space)
-    bend = along(heading.gradient, values, direction)
-    pull = {index: tile * heading.per_length for index, tile in bend.items()}
+    turn = along(heading.gradient, values, direction)
+    stretch: Vector = {}
     skew: Vector = {}
     error, failed = jnp.zeros(1), jnp.array([False])
     for rows, metric in information.terms:
@@ -62,10 +75,10 @@ def _covectors(
         potentials = partial(_potentials, rows, metric, third, moving)
         for index in rows.groups:
             gradients = along_group(potentials, values, structure.groups[index])
-            stretch, own_skew = (rows.gather(gradient[:, None], index) for gradient in gradients)
-            add_to(skew, index, own_skew)
-            add_to(pull, index, (own_skew - stretch) / 2)
-    return pull, skew, error, failed
+            for total, gradient in zip((stretch, skew), gradients, strict=True):
+                add_to(total, index, rows.gather(gradient[:, None], index))
+    bend = {index: tile * heading.per_length for index, tile in turn.items()}
+    return _Covectors(bend, stretch, skew, error, failed)
 
 
 def _potentials(

@@ -1,6 +1,7 @@
 """Put the closure test to a criterion around the reference, and say what it found."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from solvers.equations.field import Fields
 from solvers.model.dense import DenseInformation
 from solvers.model.model import Model
 from solvers.model.programs import compiled
-from solvers.priors.reference import probes_within_sight
+from solvers.priors.reference import find_reference, of_fields, probes_within_sight
 from solvers.spec.errors import Refusal
 from solvers.spec.evidence import Evidence, FieldTest, Finding, Verdict
 from solvers.spec.fields import Floats
@@ -44,7 +45,10 @@ class Existence(NamedTuple):
             remedy = "Match one interest to first order, and use `check` to see what that leaves."
             raise Refusal("no_such_prior", f"{self.summary} {remedy}", "/prior", 422, self.evidence)
         if self.verdict == Verdict.UNDECIDED:
-            remedy = "Try another `reference`, or put a candidate to `check`."
+            remedy = (
+                "Centre the covariates, give a `reference` of the size that your parameters have, "
+                "or put a candidate to `check`."
+            )
             detail = f"{self.summary} {remedy}"
             raise Refusal("existence_undecided", detail, "/prior", 422, self.evidence)
 
@@ -52,10 +56,20 @@ class Existence(NamedTuple):
 def examine(model: Model, fields: Fields, flow_at: FlowAt, reference: Floats) -> Existence:
     """`flow_at` runs the fields, in whichever compiled program the caller has them."""
     found, suspect = _examine_around(model, fields, flow_at, reference)
-    if found.verdict == Verdict.UNDECIDED and suspect is not None:
-        # A defect in one region, such as that where censoring matters, rules out the whole prior.
-        closer, _ = _examine_around(model, fields, flow_at, suspect)
-        return closer if closer.verdict == Verdict.NONE else found
+    if found.verdict == Verdict.NONE or not fields.names[1:]:
+        return found
+    # A defect in one region, such as that where censoring matters, rules out the whole prior. And
+    # a reference next to some limit, such as a huge gamma shape, may hide one or hide a rank.
+    elsewhere = [] if suspect is None else [suspect]
+    with suppress(Refusal):
+        elsewhere.append(find_reference(model, np.full_like(reference, np.nan), of_fields(flow_at)))
+    for place in elsewhere:
+        if not np.array_equal(place, reference):
+            other, _ = _examine_around(model, fields, flow_at, place)
+            if other.verdict == Verdict.NONE:
+                return other
+            if other.verdict != Verdict.UNDECIDED and len(other.basis) > len(found.basis):
+                found = other
     return found
 
 
@@ -86,7 +100,9 @@ def _examine_around(
         probes=[model.named(point) for point in theta.T],
     )
     free = model.space.size - rank if verdict in (Verdict.UNIQUE, Verdict.FAMILY) else None
-    velocities = np.array([sampler.in_parameters(closure.rows[word]) for word in closure.basis])
+    velocities = np.array(
+        [sampler.in_parameters(closure.tests[word][1].row) for word in closure.basis]
+    )
     velocities = velocities.reshape(rank, *theta.shape)
     frames = [
         Frame(*(part[..., probe] for part in (theta, velocities, sampler.spread, information)))
@@ -115,9 +131,10 @@ def _most_telling(closure: Closure) -> tuple[Word | None, int]:
 
 
 def _report(name: str, finding: Finding, test: Test, probe: int) -> FieldTest:
-    labels = ["remainder", "remainder_floor", "defect", "noise_floor"]
-    shown = zip(labels[: 2 if finding == Finding.INDEPENDENT else 4], test, strict=False)
-    numbers = {label: float(part[probe]) for label, part in shown if np.isfinite(part[probe])}
+    shown = {"remainder": test.remainder, "remainder_floor": test.remainder_floor}
+    if finding != Finding.INDEPENDENT:
+        shown |= {"defect": test.defect, "noise_floor": test.defect_floor}
+    numbers = {key: float(part[probe]) for key, part in shown.items() if np.isfinite(part[probe])}
     return FieldTest(field=name, finding=finding, **numbers)
 
 

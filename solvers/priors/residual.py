@@ -47,7 +47,8 @@ class Residual:
         # Both terms may be rounding alone. The nearest bound then gives the natural size.
         to_bound = jnp.minimum(theta - inputs.lower, inputs.upper - theta)
         natural = jnp.minimum(jnp.max(flow.spread / to_bound, axis=0), 1)
-        size = flow.divergence_size + jnp.abs(drift) + natural
+        steepest = jnp.max(jnp.abs(drift) / flow.velocity_size, axis=0)
+        size = flow.divergence_size + steepest * flow.velocity_size + natural
         is_defined = jnp.isfinite(residual).all(axis=0)
         undefined = jnp.where(is_defined, Status.OK, Status.PRIOR_UNDEFINED)
         status = first_failure(flow.status, prior.status, undefined)

@@ -74,7 +74,7 @@ def _sides(text: str, model: Model, pointer: str) -> tuple[Node, Node]:
 
 def _is_crossed_once(sides: Sequence[tuple[Node, Node]], model: Model, span: Span) -> bool:
     """That is so for levels of the interests, and for a point that linear equations fix."""
-    cores = {core_of(interest).node for interest in span.interests}
+    cores = {core_of(interest).node for interest in span.interests[: span.rank]}
     levels = [graph.operate("-", left, right) for left, right in sides]
     if span.rank == model.space.size > 1 and all(map(graph.is_affine, levels)):
         return True

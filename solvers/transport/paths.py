@@ -145,6 +145,11 @@ class _Steered:
         kinks = kinks_of(self.paths.levels, poles=True)
         velocity = [jnp.sum(weights[:, None] * basis.velocity, axis=0), signed_pace]
         plan = jnp.zeros_like(state[size + 1 :])
+        status = first_failure(
+            basis.status,
+            jnp.where(jnp.isnan(steepness + first).any(axis=0), Status.MISSES_SURFACE, Status.OK),
+            jnp.where(pace[0] > 0, Status.OK, Status.RANK_DROPS),
+        )
         return Flow(
             velocity=jnp.concatenate([*velocity, plan])[None],
             divergence=jnp.asarray(sum(map(jnp.multiply, weights, basis.divergence)))[None],
@@ -153,9 +158,7 @@ class _Steered:
             spread=jnp.concatenate([basis.spread, pace, 1 + plan]),
             noise=basis.noise + blur,
             branch=basis.branch + 3 * branch_code(kinks, fields.formulas.values(theta, inputs)),
-            status=first_failure(
-                basis.status, jnp.where(pace[0] > 0, Status.OK, Status.RANK_DROPS)
-            ),
+            status=status,
         )
 
 

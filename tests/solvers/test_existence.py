@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.helpers import NORMAL, POSITIVE, SECOND_ORDER, existence, lhc, prior, refusal
+from tests.helpers import NORMAL, POSITIVE, SECOND_ORDER, check, existence, lhc, prior, refusal
 from tests.models import BEHRENS_FISHER, EXPONENTIALS, GAMMA, WEIBULL, model_of
 
 AT_TEN = SECOND_ORDER | {"reference": {"s": 10, "b": 3, "eps": 1}}
@@ -86,6 +86,27 @@ def test_a_defect_that_rounding_could_hide_is_undecided():
 def test_nearly_known_nuisance_parameters_never_pass_for_a_family():
     verdicts = [existence(lhc(t, 10 * t), "s").verdict for t in (1e6, 1e10, 1e14)]
     assert verdicts == ["none", "undecided", "undecided"]
+
+
+@pytest.mark.parametrize("noise", [1, 100, 1e4])
+def test_terms_of_w_that_cancel_leave_no_defect(noise):
+    model = model_of({"v": POSITIVE}, "x ~ normal(v^2 / 2, noise)", noise=noise)
+    assert existence(model, "v").verdict == "unique"
+    points = {"v": np.geomspace(0.05, 50, 30)}
+    residual = check(model, "v", "jeffreys", points=points, criterion=SECOND_ORDER).residual
+    assert np.nanmax(np.abs(residual)) < 1e-6
+
+
+def test_a_reference_next_to_a_limit_hides_neither_a_defect_nor_a_rank():
+    assert existence(GAMMA, "k", SECOND_ORDER | {"reference": {"k": 1e6}}).verdict == "none"
+    far = SECOND_ORDER | {"reference": {"mu": 1e9}}
+    assert existence(NORMAL, "mu / sigma", far).verdict == "unique"
+
+
+@pytest.mark.parametrize(("luminosity", "verdict"), [(1e10, "none"), (1e39, "undecided")])
+def test_a_w_too_small_to_resolve_is_not_taken_for_zero(luminosity, verdict):
+    model = model_of({"m": POSITIVE}, "n ~ poisson(L * m + 3)", L=luminosity)
+    assert existence(model, "m").verdict == verdict
 
 
 def test_a_formula_is_not_a_criterion():

@@ -121,6 +121,11 @@ def test_beyond_a_fold_of_the_surface_there_is_no_value(num):
     assert list(answer.failures) == ["crosses_surface_twice"]
 
 
+def test_a_level_of_a_second_interest_may_be_crossed_twice():
+    answer = prior(NORMAL, ["mu", "mu^2"], on("mu^2 = 1", "exp(mu)"), points={"mu": 2, "sigma": 2})
+    assert list(answer.failures) == ["crosses_surface_twice"]
+
+
 @pytest.mark.parametrize(
     ("surface", "pointer", "words"),
     [
