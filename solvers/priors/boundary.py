@@ -27,6 +27,7 @@ from solvers.spec.status import Status
 from solvers.transport.paths import ORIENTATION, TYPICAL_MOVE
 
 _TANGENT = 1e-9
+_TELLING = 1e-6  # with a larger error, a residual that looks like zero verifies nothing
 _BESIDE = 1e-4  # of the way from the reference to a probe
 
 
@@ -159,8 +160,8 @@ def _require_transversal(cosines: Floats) -> None:
 def _solves_equation(nearby: Inspection) -> bool:
     if nearby.mismatched.any():
         return False
-    checked, regular = nearby.residual.status == Status.OK, nearby.flow.status == Status.OK
-    return bool(2 * checked.sum() >= regular.sum())
+    checked = (nearby.residual.status == Status.OK) & (nearby.residual.error <= _TELLING)
+    return bool(2 * checked.sum() >= np.sum(nearby.flow.status == Status.OK))
 
 
 def _span_of(existence: Existence, fields: Fields, interests: tuple[Node, ...]) -> Span:

@@ -1,21 +1,21 @@
-"""Put the closure test to a criterion around the reference, and say what it found."""
+"""Put the closure test to a criterion around the reference."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from solvers.equations.brackets import FlowAt, Word, spelled
-from solvers.equations.closure import Closure, Test, close
+from solvers.equations.brackets import FlowAt, Word
+from solvers.equations.closure import close
 from solvers.equations.differences import Sampler
 from solvers.equations.field import Fields
 from solvers.model.dense import DenseInformation
 from solvers.model.model import Model
 from solvers.model.programs import compiled
+from solvers.priors.evidence import evidence_of, summary_of
 from solvers.priors.reference import find_reference, of_fields, probes_within_sight
 from solvers.spec.errors import Refusal
-from solvers.spec.evidence import Evidence, FieldTest, Finding, Verdict
+from solvers.spec.evidence import Evidence, Verdict
 from solvers.spec.fields import Floats
 
 _PROBES = 9
@@ -86,87 +86,15 @@ def _examine_around(
     budget = min(int(_WORK / fields.working_numbers / _PROBES), _MOST_EVALUATIONS)
     closure = close(sampler, len(fields.names), budget)
 
-    word, probe = _most_telling(closure)
-    tests = {w: _report(spelled(w, fields.names), *t, probe) for w, t in closure.tests.items()}
-    rank, verdict = len(closure.basis), closure.verdict
-    headline = tests[word].model_dump(include={"field", "defect", "noise_floor"}) if word else {}
-    evidence = Evidence(
-        rank=rank,
-        augmented_rank=None if verdict == Verdict.UNDECIDED else rank + (verdict == Verdict.NONE),
-        basis=[spelled(member, fields.names) for member in closure.basis],
-        **headline,
-        at=model.named(theta[:, probe]),
-        tests=list(tests.values()),
-        probes=[model.named(point) for point in theta.T],
-    )
-    free = model.space.size - rank if verdict in (Verdict.UNIQUE, Verdict.FAMILY) else None
-    velocities = np.array(
-        [sampler.in_parameters(closure.tests[word][1].row) for word in closure.basis]
-    )
-    velocities = velocities.reshape(rank, *theta.shape)
+    verdict, basis = closure.verdict, closure.basis
+    evidence = evidence_of(closure, fields.names, [model.named(point) for point in theta.T])
+    free = model.space.size - len(basis) if verdict in (Verdict.UNIQUE, Verdict.FAMILY) else None
+    velocities = np.array([sampler.in_parameters(closure.tests[word][1].row) for word in basis])
+    velocities = velocities.reshape(len(basis), *theta.shape)
     frames = [
         Frame(*(part[..., probe] for part in (theta, velocities, sampler.spread, information)))
         for probe in np.flatnonzero(closure.usable)
     ]
-    summary = _summary(verdict, free, evidence)
-    suspects: Iterable[Floats] = theta.T[closure.tests[word][1].has_defect] if word else []
-    found = Existence(verdict, free, summary, evidence, closure.basis, frames)
-    return found, next(iter(suspects), None)
-
-
-def _most_telling(closure: Closure) -> tuple[Word | None, int]:
-    """Return the field on which the verdict turns, and the reference if it bears that out."""
-    first = int(np.argmax(closure.usable))
-    for wanted in Finding.INCONSISTENT, Finding.UNCLEAR, Finding.CONSISTENT:
-        defects = {
-            word: np.nan_to_num(np.where(closure.usable, test.defect_in_floors, 0))
-            for word, (finding, test) in closure.tests.items()
-            if finding == wanted
-        }
-        if defects:
-            word = max(defects, key=lambda word: defects[word].max())
-            is_shown = wanted != Finding.INCONSISTENT or closure.tests[word][1].has_defect[first]
-            return word, first if is_shown else int(defects[word].argmax())
-    return None, first
-
-
-def _report(name: str, finding: Finding, test: Test, probe: int) -> FieldTest:
-    shown = {"remainder": test.remainder, "remainder_floor": test.remainder_floor}
-    if finding != Finding.INDEPENDENT:
-        shown |= {"defect": test.defect, "noise_floor": test.defect_floor}
-    numbers = {key: float(part[probe]) for key, part in shown.items() if np.isfinite(part[probe])}
-    return FieldTest(field=name, finding=finding, **numbers)
-
-
-def _summary(verdict: Verdict, free: int | None, evidence: Evidence) -> str:
-    rank = f"The fields and their Lie brackets have rank {evidence.rank}"
-    floor = evidence.noise_floor
-    seen = "" if floor is None else f", and no defect shows above a noise floor of {floor:.1g}"
-    unclear = [test.field for test in evidence.tests if test.finding == Finding.UNCLEAR]
-    match verdict:
-        case Verdict.NONE:
-            found = (
-                f"No such prior exists. {evidence.field} adds nothing to the rank of "
-                f"{evidence.rank}, but its divergence has a defect of {evidence.defect:.5g}, "
-                f"where numerical error explains {evidence.noise_floor:.1g}."
-            )
-        case Verdict.UNIQUE:
-            found = f"One such prior exists, up to a constant. {rank}{seen}."
-        case Verdict.FAMILY:
-            found = (
-                f"Such priors exist: any one of them times a free function of {free} "
-                f"argument{'s' * (free != 1)}. {rank}{seen}."
-            )
-        case Verdict.UNDECIDED if unclear:
-            found = (
-                f"It is undecided whether such a prior exists. {rank} or more, but {unclear[0]} "
-                "is too near its numerical error to be judged."
-            )
-        case _:
-            found = (
-                f"It is undecided whether such a prior exists. {rank} or more, and deeper "
-                "brackets are beyond reach in a model of this size."
-            )
-    return (
-        f"{found} This is a numerical verdict, from {len(evidence.probes)} probes, and not a proof."
-    )
+    found = Existence(verdict, free, summary_of(verdict, free, evidence), evidence, basis, frames)
+    has_defect = np.any([test.has_defect for _, test in closure.tests.values()], axis=0)
+    return found, next(iter(theta.T[has_defect]), None)

@@ -52,10 +52,10 @@ class Residual:
         is_defined = jnp.isfinite(residual).all(axis=0)
         undefined = jnp.where(is_defined, Status.OK, Status.PRIOR_UNDEFINED)
         status = first_failure(flow.status, prior.status, undefined)
-        error = (flow.noise * size + jnp.abs(drift_error)).max(axis=0)
+        error = flow.noise * size + jnp.abs(drift_error)
         beyond_rounding = jnp.abs(residual) > _NEGLIGIBLE * size + _NOISE_MARGIN * error
         mismatched = (status == Status.OK) & beyond_rounding.any(axis=0)
-        return Inspection(flow, prior, Estimates(residual, error, status), mismatched)
+        return Inspection(flow, prior, Estimates(residual, error.max(axis=0), status), mismatched)
 
 
 @dataclass(frozen=True)

@@ -190,3 +190,10 @@ def test_a_prediction_that_is_not_a_probability_is_flagged():
 def test_a_first_term_of_zero_is_not_passed_off_as_exact_coverage():
     answer = check(NORMAL, "mu", "jeffreys", grid={"mu": 0, "sigma": 1}, levels=[0.95])
     assert "order 1/n" in answer.warnings[0]
+
+
+def test_a_residual_lost_in_rounding_verifies_no_boundary_value():
+    model = model_of({"a": {}, "s": POSITIVE}, "x ~ normal(c * exp(a), s)", c=1e-9)
+    spec = SECOND_ORDER | {"reference": {"a": 0, "s": 1}, "boundary": {"value": "exp(a)"}}
+    refused = refusal(prior, model, "a", spec, points={"a": 0, "s": 2})
+    assert refused.code == "existence_undecided"
