@@ -53,7 +53,7 @@ def test_it_is_the_tangent_plane_where_the_level_is_missed(count):
         "observations": [{"name": "x", "distribution": "normal(mu, sigma)", "count": count}]
     }
     answer = prior(model, "mu + 2 * sigma", {"boundary": {"value": "flat"}}, points=SPREAD_OUT)
-    assert answer.prior.boundary.surface == "1 * mu + 2 * log(sigma) = 0"
+    assert answer.prior.boundary.surface == "mu + 2 * log(sigma) = 0"
     assert not answer.failures
 
 
@@ -65,7 +65,7 @@ def test_the_plane_is_in_unconstrained_coordinates_and_its_echo_gives_the_same_p
     }
     points = {"m": [-2.9, 0.99], "s": [-2.1, -9]}
     first = prior(model, "mu + 2 * sigma", {"boundary": {"value": "flat"}}, points=points)
-    assert first.prior.boundary.surface == "1 * log((m + 3) / (1 - m)) - 2 * log(1 / (-2 - s)) = 0"
+    assert first.prior.boundary.surface == "log((m + 3) / (1 - m)) - 2 * log(1 / (-2 - s)) = 0"
     again = prior(model, "mu + 2 * sigma", first.prior.model_dump(), points=points)
     assert not first.failures
     np.testing.assert_array_equal(first.log_prior, again.log_prior)
