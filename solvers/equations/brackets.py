@@ -9,6 +9,7 @@ import jax
 from jax import Array
 
 from solvers.equations.field import Fields, Flow, length
+from solvers.model.derivatives import along_each
 from solvers.model.model import Formulas, Inputs
 
 Word = tuple[int, ...]  # (a, b, c) is [a, [b, c]], where each number is a field of the criterion
@@ -79,4 +80,5 @@ class Bracketed:
 
 
 def _by_autodiff(fields: FlowAt, theta: Array, directions: Array) -> tuple[Array, Array]:
-    return jax.vmap(lambda way: jax.jvp(lambda t: fields(t)[:2], (theta,), (way,))[1])(directions)
+    slopes, _ = along_each(lambda moved: (fields(moved)[:2], None), theta, directions)
+    return slopes

@@ -12,7 +12,7 @@ from solvers.model.derivatives import Rows
 from solvers.model.expressions.evaluate import Values, evaluate
 from solvers.model.expressions.graph import Node, Op
 from solvers.model.expressions.monotone import core_of
-from solvers.model.expressions.parser import parse_expression, parse_scalar
+from solvers.model.expressions.parser import as_scalar, parse_expression
 from solvers.model.information import Information
 from solvers.model.model import Formulas, Model, branch_code, kinks_of
 from solvers.model.structure import Structure, read_structure
@@ -32,13 +32,14 @@ def read_interests(given: str | list[str] | None, model: Model, needed_by: str) 
 
 
 def _read(text: str, model: Model, pointer: str) -> Node:
-    if (size := parse_expression(text, model.scope, pointer).size) > 1:
+    node = parse_expression(text, model.scope, pointer)
+    if (size := node.size) > 1:
         detail = (
             f"This has {size} elements, and an interest is one number. Use an index, sum or prod. "
             'To match several at once, give a list of expressions, such as ["b[0]", "b[1]"].'
         )
         raise Refusal("invalid_expression", detail, pointer)
-    interest = parse_scalar(text, model.scope, pointer)
+    interest = as_scalar(node, pointer)
     model.scope.note_source(interest, text, 0, len(text))  # it may have been reshaped
     if not interest.parameters:
         detail = "The interest is a constant. Give an expression of the parameters."

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -44,6 +44,18 @@ def along_group(function: Callable[[Values], Tree], values: Values, group: Group
         return jax.vmap(lambda seed: along(function, values, seed))(seeds)
     derivative = along(function, values, {name: seed[0] for name, seed in seeds.items()})
     return jax.tree.map(lambda leaf: leaf[None], derivative)
+
+
+def along_each(function: Callable[[Array], Any], theta: Array, velocities: Array) -> Any:
+    """Return the derivatives of a function's first result, and its second as it is."""
+
+    def slopes_along(velocity: Array) -> Any:
+        return jax.jvp(function, (theta,), (velocity,), has_aux=True)[1:]
+
+    if len(velocities) > 1:
+        return jax.vmap(slopes_along, out_axes=(0, None))(velocities)
+    slopes, other = slopes_along(velocities[0])  # vmap would trace a solver's loops once more
+    return jax.tree.map(lambda slope: slope[None], slopes), other
 
 
 class Rows:

@@ -1,14 +1,13 @@
 """How far a prior is from solving each field's equation: R = div v + v · ∇log(prior)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from solvers.equations.field import Fields, Flow
+from solvers.model.derivatives import along_each
 from solvers.model.estimates import Estimates, first_failure
 from solvers.model.model import Inputs
 from solvers.priors.prior import LogDensity
@@ -42,7 +41,7 @@ class Residual:
             return (prior.value, prior.error), prior._replace(foot=None)
 
         # An error that is the difference of two solves has, as its slope, the slope's error.
-        (drift, drift_error), prior = _along_each(log_prior, theta, flow.velocity)
+        (drift, drift_error), prior = along_each(log_prior, theta, flow.velocity)
         residual = flow.divergence + drift
         # Both terms may be rounding alone. The nearest bound then gives the natural size.
         to_bound = jnp.minimum(theta - inputs.lower, inputs.upper - theta)
@@ -69,21 +68,9 @@ class ResidualSlopes:
         return self.residual.working_numbers * len(self.residual.fields.names)
 
     def __call__(self, theta: Array, inputs: Inputs, tolerance: Any) -> Array:
-        slopes, _ = _along_each(
+        slopes, _ = along_each(
             lambda moved: (self.residual(moved, inputs, tolerance).residual.value, None),
             theta,
             self.residual.fields(theta, inputs).velocity,
         )
         return jnp.einsum("iiz->iz", slopes)
-
-
-def _along_each(function: Callable[[Array], Any], theta: Array, velocities: Array) -> Any:
-    """Return the derivatives of a function's first result, and its second as it is."""
-
-    def along(velocity: Array) -> Any:
-        return jax.jvp(function, (theta,), (velocity,), has_aux=True)[1:]
-
-    if len(velocities) > 1:
-        return jax.vmap(along, out_axes=(0, None))(velocities)
-    slopes, other = along(velocities[0])  # vmap would trace a solver's loops once more
-    return jax.tree.map(lambda slope: slope[None], slopes), other

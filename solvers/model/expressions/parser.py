@@ -42,12 +42,12 @@ def parse_expression(text: str, scope: Scope, pointer: str) -> Node:
 
 
 def parse_scalar(text: str, scope: Scope, pointer: str) -> Node:
-    return _scalar(parse_expression(text, scope, pointer), pointer)
+    return as_scalar(parse_expression(text, scope, pointer), pointer)
 
 
 def parse_equation(text: str, scope: Scope, pointer: str) -> tuple[Node, Node]:
     left, right = _parse(text, scope, pointer, _Parser.equation)
-    return _scalar(left, pointer), _scalar(right, pointer)
+    return as_scalar(left, pointer), as_scalar(right, pointer)
 
 
 def parse_distribution(text: str, scope: Scope, pointer: str) -> tuple[str, list[Node]]:
@@ -57,7 +57,7 @@ def parse_distribution(text: str, scope: Scope, pointer: str) -> tuple[str, list
     return _parse(text, scope, pointer, _Parser.distribution)
 
 
-def _scalar(node: Node, pointer: str) -> Node:
+def as_scalar(node: Node, pointer: str) -> Node:
     if node.size != 1:
         detail = (
             f"This has shape {node.shape}, and one number is needed. Use an index, sum or prod."
