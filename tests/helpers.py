@@ -26,6 +26,10 @@ def on(surface, value="flat"):
     return {"kind": "matching", "boundary": {"surface": surface, "value": value}}
 
 
+def predictive(level="all", region="quantile", **fields):
+    return {"kind": "predictive", "region": region, "level": level, **fields}
+
+
 def prior(model, interest=None, prior="matching", **fields):
     return ask(
         validate(PriorRequest, {"model": model, "interest": interest, "prior": prior, **fields})

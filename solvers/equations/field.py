@@ -7,6 +7,8 @@ from jax import Array
 
 from solvers.model.model import Formulas, Inputs
 
+_VANISHING = 1e-6
+
 
 class Flow(NamedTuple):
     """Some fields at a batch of points. XLA drops the parts that a caller does not read."""
@@ -24,6 +26,11 @@ class Flow(NamedTuple):
     @property
     def by_field(self) -> tuple[Any, ...]:
         return self[:4]
+
+    @property
+    def vanishes(self) -> Any:
+        """Whether each field is next to nothing, at each point."""
+        return length(self.velocity, self.spread) <= _VANISHING * self.velocity_size
 
     def with_fields(self, parts: Iterable[Any]) -> "Flow":
         return Flow._make([*parts, *self[4:]])

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from solvers.equations.field import Flow
-from solvers.equations.interest import Heading, branch_with, structure_with
+from solvers.equations.interest import Ascent, Heading, branch_with, structure_with
 from solvers.model import tiles
 from solvers.model.estimates import first_failure
 from solvers.model.expressions.graph import Node
@@ -48,15 +48,8 @@ class FirstOrderField:
         information = Information(self.formulas, self._structure, values, with_slopes=True)
         heading = Heading(self.interest, information)
         velocity, per_length = heading.velocity, heading.per_length
-        hessian: Matrix = {}
-        heading.rows.add_derivative(hessian, heading.row_gradients, values)
-        change = information.derivative_times(heading.direction)
-        summands = [
-            *_summands(information.inverse, velocity, 1.0, hessian),
-            *_summands(information.inverse, velocity, 0.5, {k: -t for k, t in change.items()}),
-        ]
-        divergence = per_length * tiles.total(reduce(add, fs) * t for fs, t in summands)
-        size = abs(per_length) * tiles.total(sum(map(abs, fs)) * abs(t) for fs, t in summands)
+        divergence, size = divergence_terms(heading, information, velocity)
+        divergence, size = per_length * divergence, abs(per_length) * size
         return Flow(
             velocity=information.flat(velocity, points)[None],
             divergence=jnp.broadcast_to(divergence, (1, points)),
@@ -67,6 +60,19 @@ class FirstOrderField:
             branch=jnp.broadcast_to(branch_with(self.formulas, [self.interest], values), points),
             status=jnp.broadcast_to(first_failure(information.status(), heading.status), points),
         )
+
+
+def divergence_terms(ascent: Ascent, information: Information, eta: Vector) -> tuple[Array, Array]:
+    """Return N div η, or for an empty η div d, and its size before the terms cancel."""
+    hessian: Matrix = {}
+    ascent.rows.add_derivative(hessian, ascent.row_gradients, information.values)
+    change = information.derivative_times(ascent.direction)
+    summands = [
+        *_summands(information.inverse, eta, 1.0, hessian),
+        *_summands(information.inverse, eta, 0.5, {k: -t for k, t in change.items()}),
+    ]
+    total = tiles.total(reduce(add, factors) * tile for factors, tile in summands)
+    return total, tiles.total(sum(map(abs, factors)) * abs(tile) for factors, tile in summands)
 
 
 def _summands(

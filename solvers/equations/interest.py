@@ -63,15 +63,28 @@ def branch_with(formulas: Formulas, interests: Sequence[Node], values: Values) -
     return branch_code(formulas.kinks + kinks_of(interests, poles=True), values)
 
 
-class Heading:
-    """η = d / N at a batch of points, where d = I⁻¹∇ψ and N² = ∇ψ·d."""
+class Ascent:
+    """d = I⁻¹∇ψ and N² = ∇ψ·d at a batch of points, where ψ is the sum of a term's rows."""
+
+    def __init__(self, term: Term, information: Information) -> None:
+        self.rows = Rows(term, information.structure)
+        gradient = self.gradient(information.values)
+        self.direction = information.factorisation.solve(gradient)
+        self.variance = tiles.dot(gradient, self.direction)
+
+    def row_gradients(self, values: Values) -> dict[int, Array]:
+        return {index: self.rows.jacobian(index, values)[0] for index in self.rows.groups}
+
+    def gradient(self, values: Values) -> Vector:
+        return {i: self.rows.gather(g[:, None], i) for i, g in self.row_gradients(values).items()}
+
+
+class Heading(Ascent):
+    """η = d / N."""
 
     def __init__(self, interest: Node, information: Information) -> None:
-        values = information.values
-        self.rows = Rows(_as_term(interest), information.structure)
-        gradient = self.gradient(values)
-        self.direction = information.factorisation.solve(gradient)
-        variance = tiles.dot(gradient, self.direction)
+        super().__init__(_as_term(interest), information)
+        values, variance = information.values, self.variance
         factors = evaluate(core_of(interest).factors, values)
         sense = reduce(mul, map(jnp.sign, factors), jnp.ones(1))
         self.per_length = sense / jnp.sqrt(variance)
@@ -80,9 +93,3 @@ class Heading:
         defined = ~jnp.isnan(evaluate([interest], values)[0])
         usable = defined & (sense != 0) & (variance > 0) & (variance < jnp.inf)
         self.status = jnp.where(usable, Status.OK, Status.DEGENERATE_INTEREST)
-
-    def row_gradients(self, values: Values) -> dict[int, Array]:
-        return {index: self.rows.jacobian(index, values)[0] for index in self.rows.groups}
-
-    def gradient(self, values: Values) -> Vector:
-        return {i: self.rows.gather(g[:, None], i) for i, g in self.row_gradients(values).items()}

@@ -21,7 +21,7 @@ from solvers.spec.model import ModelSpec
 def build_model(spec: ModelSpec) -> Model:
     space, bounds, reference = _parameters(spec)
     constants = dict(spec.constants)
-    scope = _scope(spec, space)
+    scope = scope_of(spec, space)
     parts = [
         read_observation(Statement(observation, position, scope, constants))
         for position, observation in enumerate(spec.observations or [])
@@ -35,7 +35,7 @@ def build_model(spec: ModelSpec) -> Model:
     shapes = tuple((name, value.shape) for name, value in constants.items())
     varying = tuple(condition for condition in conditions if condition.value.parameters)
     model = Model(
-        Formulas(space, shapes, tuple(terms), varying), scope, constants, bounds, reference
+        spec, Formulas(space, shapes, tuple(terms), varying), scope, constants, bounds, reference
     )
     for condition in conditions:
         if _is_broken_outright(condition, model):
@@ -72,7 +72,7 @@ def _parameters(spec: ModelSpec) -> tuple[Space, Bounds, Floats]:
     return space, bounds, reference
 
 
-def _scope(spec: ModelSpec, space: Space) -> Scope:
+def scope_of(spec: ModelSpec, space: Space) -> Scope:
     nodes = {name: Node(Op.PARAMETER, shape, payload=name) for name, shape in space.declared}
     scope = Scope(nodes, spec.constants)
 

@@ -1,7 +1,7 @@
 """A model, split into what is compiled (`Formulas`) and what is passed in (`Inputs`)."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,10 @@ from solvers.model.expressions.scope import Scope
 from solvers.model.space import Bounds, Space
 from solvers.model.terms import Condition, Term, in_domain
 from solvers.spec.fields import Floats
+from solvers.spec.model import ModelSpec
+
+# The part of a branch code below this marks creases, where a field is continuous but not smooth.
+CREASES = 2**16
 
 
 class Inputs(NamedTuple):
@@ -61,6 +65,7 @@ class Formulas:
 
 @dataclass(frozen=True)
 class Model:
+    spec: ModelSpec
     formulas: Formulas
     scope: Scope
     constants: Mapping[str, Floats]
@@ -75,6 +80,15 @@ class Model:
     def inputs(self) -> Inputs:
         columns = jax.device_put((self.bounds.lower, self.bounds.upper, self.reference[:, None]))
         return Inputs({}, *columns).with_constants(self.constants)
+
+    def with_constants(self, constants: Mapping[str, Floats]) -> "Model":
+        shapes = tuple((name, value.shape) for name, value in constants.items())
+        formulas = replace(self.formulas, constants=self.formulas.constants + shapes)
+        return replace(self, formulas=formulas, constants={**self.constants, **constants})
+
+    def with_conditions(self, conditions: Iterable[Condition]) -> "Model":
+        every = (*self.formulas.conditions, *conditions)
+        return replace(self, formulas=replace(self.formulas, conditions=every))
 
     def named(self, point: Floats) -> dict[str, float | list[float]]:
         return {name: part.tolist() for name, part in self.space.split(point).items()}
@@ -109,4 +123,4 @@ def branch_code(kinks: Sequence[Node], values: Values) -> Array:
         side = operands[1] > 0 if kink.function_name == "/" else kink.payload.branch(*operands)
         side = side.reshape(-1, side.shape[-1])
         code += jnp.sum(side * weights.integers(1, 2**40, (len(side), 1)), axis=0)
-    return code
+    return code * CREASES

@@ -75,6 +75,13 @@ def unfused(function: Callable[[Tree], T], argument: Tree) -> T:
     return jax.lax.cond(has_numbers, function, lambda _: blank, argument)
 
 
+def frozen(function: Callable[[], T]) -> T:
+    """Call with no derivative for what it closes over, so that none of its loops carries one."""
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)()
+    results = jax.core.eval_jaxpr(traced.jaxpr, jax.lax.stop_gradient(traced.consts))
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
 def in_parallel(work: Callable[[int], T], items: range) -> list[T]:
     """Map over the cores. XLA and NumPy release the interpreter while they compute."""
     return list(_THREADS.map(work, items) if len(items) > 1 else map(work, items))

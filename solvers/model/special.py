@@ -35,6 +35,11 @@ def with_slope(function: Curve, slope: Curve) -> Curve:
     return wrapped
 
 
+def value_and_slope(function: Curve, x: Array) -> tuple[Array, Array]:
+    """Differentiate an elementwise function."""
+    return jax.jvp(function, (x,), (jnp.ones_like(x),))
+
+
 def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     """The constant comes first. Written out, because `polyval` is a loop that does not fuse."""
     total = jnp.full_like(x, coefficients[-1], dtype=float)

@@ -7,13 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from solvers.equations.brackets import Bracketed
-from solvers.equations.field import Fields, Flow
-from solvers.model.expressions.graph import Node
+from solvers.equations.field import Flow, length
+from solvers.model.dense import DenseInformation
 from solvers.model.model import Model, kinks_of
 from solvers.model.programs import compiled
 from solvers.model.scalar import Gradient, Scalar
+from solvers.model.special import ROUNDING
 from solvers.priors import candidates, closed_form
-from solvers.priors.existence import Existence, examine
+from solvers.priors.criteria import Criterion
+from solvers.priors.evidence import EVERY_PRIOR_MATCHES
+from solvers.priors.existence import Existence, Frame, examine
 from solvers.priors.matching import Transported, TransportedPrior, Verified
 from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import probes
@@ -22,41 +25,41 @@ from solvers.priors.surfaces import POINTER, Span, Surface, read_surface
 from solvers.spec import limits
 from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats
-from solvers.spec.priors import MatchingSpec
+from solvers.spec.priors import SolvedSpec
 from solvers.spec.status import Status
 from solvers.transport.paths import ORIENTATION, TYPICAL_MOVE
 
 _TANGENT = 1e-9
+_NOISE_MARGIN = 10
 _TELLING = 1e-6  # with a larger error, a residual that looks like zero verifies nothing
 _BESIDE = 1e-4  # of the way from the reference to a probe
 
 
 def matching_prior(
-    spec: MatchingSpec,
-    model: Model,
-    fields: Fields,
-    interests: tuple[Node, ...],
-    value: LogDensity,
-    reference: Floats,
+    spec: SolvedSpec, criterion: Criterion, value: LogDensity, reference: Floats
 ) -> Prior:
-    site = _Site(model, Residual(fields, value), reference)
+    model, fields, interests = criterion.model, criterion.fields, criterion.interests
+    site, warnings = _Site(model, Residual(fields, value), reference), list(criterion.warnings)
     written = [value.scalar.node] if isinstance(value, closed_form.Written) else []
     has_kinks = bool(model.formulas.kinks or kinks_of(written))
+    is_vacuous = not interests and site.vanishes
+    if is_vacuous and spec.boundary.surface is not None:
+        raise Refusal("invalid_surface", f"{EVERY_PRIOR_MATCHES} Leave `surface` out.", POINTER)
+    if is_vacuous:
+        warnings.append(f"{EVERY_PRIOR_MATCHES} This one is the boundary's `value`.")
     # A jump is a source that no pointwise residual shows.
-    if spec.boundary.surface is None and not has_kinks and _solves_equation(site.nearby):
-        return Prior(model, spec, Verified(site.boundary), site.inputs)
+    is_solution = is_vacuous or (not has_kinks and _solves_equation(site.nearby))
+    if spec.boundary.surface is None and is_solution:
+        return Prior(model, spec, Verified(site.boundary), site.inputs, warnings)
 
-    span = (
-        _span_of(site.existence, fields, interests)
-        if fields.names[1:]
-        else Span(fields, 1, interests)
-    )
+    span = _span_of(site.existence, criterion) if fields.names[1:] else Span(fields, 1, interests)
     if spec.boundary.surface is None:
         surfaces = (site.surface(text, span) for text in site.candidates(span))
         skipped = span.rank > 1 and not site.has_full_rank  # no path leads from such a reference
-        surface, warnings = _first_reached(surfaces, site.regular_probes[:, int(skipped) :])
+        surface, doubts = _first_reached(surfaces, site.regular_probes[:, int(skipped) :])
+        warnings += doubts
     else:
-        surface, warnings = site.surface(spec.boundary.surface, span), []
+        surface = site.surface(spec.boundary.surface, span)
         if span.rank > 1 or not surface.transport.monotone:
             _require_transversal(site.cosines(surface))
 
@@ -96,6 +99,15 @@ class _Site:
     def regular_probes(self) -> Floats:
         return self.probes[:, self.nearby.flow.status == Status.OK]
 
+    @property
+    @np.errstate(all="ignore")
+    def vanishes(self) -> bool:
+        """Whether every field is nothing but noise, at every probe."""
+        flow = self.nearby.flow
+        floor = _NOISE_MARGIN * (flow.noise + ROUNDING) * flow.velocity_size
+        is_nil = (length(flow.velocity, flow.spread) <= floor) & flow.vanishes
+        return bool(is_nil[:, flow.status == Status.OK].all())
+
     @cached_property
     def existence(self) -> Existence:
         return examine(self._model, self.boundary.fields, self._flow_at, self._reference)
@@ -114,8 +126,17 @@ class _Site:
                 found = examine(model, self.boundary.fields, self._flow_at, beside)
                 frame = found.frames[0] if len(found.basis) == span.rank else frame
             return candidates.for_several_fields(model, span.interests, places, frame)
-        steepness = np.abs(flow.velocity[0, :, 0]) / flow.spread[:, 0]
-        return candidates.for_one_field(model, span.interests[0], reference, steepness)
+        if span.interests:  # the gradient is at hand, so the information need not be compiled
+            frame = Frame(reference, flow.velocity[..., 0], flow.spread[:, 0], np.empty(0))
+            return candidates.for_one_field(model, span.interests, frame)
+        frames = self.existence.frames if self.boundary.fields.names[1:] else None
+        if frames is None:
+            probe = np.argmax((flow.status == Status.OK) & ~flow.vanishes[0])
+            point = self.probes[:, probe]
+            matrix = compiled(DenseInformation(model.formulas))(point[:, None], self.inputs).matrix
+            parts = flow.velocity[..., probe], flow.spread[:, probe], np.asarray(matrix)[..., 0]
+            frames = [Frame(point, *parts)]
+        return candidates.for_one_field(model, (), frames[0])
 
     def surface(self, text: str | list[str], span: Span) -> Surface:
         surface = read_surface(text, self._model, span, self.inputs)
@@ -164,15 +185,15 @@ def _solves_equation(nearby: Inspection) -> bool:
     return bool(2 * checked.sum() >= np.sum(nearby.flow.status == Status.OK))
 
 
-def _span_of(existence: Existence, fields: Fields, interests: tuple[Node, ...]) -> Span:
-    existence.require_a_prior()
-    basis = existence.basis
+def _span_of(existence: Existence, criterion: Criterion) -> Span:
+    existence.require_a_prior(criterion.remedy)
+    basis, fields = existence.basis, criterion.fields
     remedy = "The prior exists, and `check` can test a formula for it."
     limits.require_within(len(basis), limits.RANK, "independent fields", remedy, "/prior")
     depth = max(map(len, basis))
     limits.require_within(depth, limits.BRACKET_DEPTH, "fields in one bracket", remedy, "/prior")
     others = [(field,) for field in range(len(fields.names)) if (field,) not in basis]
-    return Span(Bracketed(fields, (*basis, *others)), len(basis), interests)
+    return Span(Bracketed(fields, (*basis, *others)), len(basis), criterion.interests)
 
 
 def _first_reached(surfaces: Iterable[Surface], theta: Floats) -> tuple[Surface, list[str]]:

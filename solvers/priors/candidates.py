@@ -18,18 +18,22 @@ _COORDINATE_PLANES = 3
 _DIGITS, _DIGITS_BESIDE = 7, 3
 
 
-def for_one_field(
-    model: Model, interest: Node, reference: Floats, steepness: Floats
-) -> Iterator[str]:
-    """Yield surfaces through the reference.
+def for_one_field(model: Model, interests: Sequence[Node], frame: Frame) -> Iterator[str]:
+    """Yield surfaces through the frame's point.
 
     They are the interest's level surface, its tangent plane in unconstrained coordinates, and
-    the coordinate planes that the field crosses most steeply.
+    the coordinate planes that the field crosses most steeply. With no interest, the plane is that
+    of the quantile or the volume, whose gradient is in proportion to I times the field.
     """
-    yield from _levels(model, [interest], reference)
-    theta = reference[:, None]
-    gradient = compiled(Gradient(Scalar(model.formulas, core_of(interest).node)))
-    slopes = (gradient(theta, model.inputs) / model.bounds.stretch(theta))[:, 0]
+    reference, theta = frame.point, frame.point[:, None]
+    steepness = np.abs(frame.velocities[0]) / frame.spread
+    stretch = model.bounds.stretch(theta)[:, 0]
+    yield from _levels(model, interests[:1], reference)
+    if interests:
+        gradient = compiled(Gradient(Scalar(model.formulas, core_of(interests[0]).node)))
+        slopes = np.asarray(gradient(theta, model.inputs))[:, 0] / stretch
+    else:
+        (slopes,) = _orthogonal_planes(model, frame, _DIGITS)
     if np.count_nonzero(slopes) > 1 and (plane := _plane(model, slopes, reference)):
         yield plane
     for row in np.argsort(-steepness, kind="stable")[:_COORDINATE_PLANES]:
@@ -50,17 +54,21 @@ def for_several_fields(
     if rank < size:
         levels = (_levels(model, interests, place) for place in places)
         yield from (each for each in levels if len(each) == len(interests) == rank)
-        normals = frame.velocities @ frame.information * frame.spread
-        leads = _pivots(normals)
-        reduced = np.linalg.solve(normals[:, leads], normals)
-        units = frame.spread * model.bounds.stretch(frame.point[:, None])[:, 0]
-        digits = _DIGITS_BESIDE if places[1:] else _DIGITS
-        slopes = np.where(np.abs(reduced) > 10.0**-digits, reduced, 0) / units * units[leads, None]
-        slopes = np.vectorize(lambda slope: float(f"{slope:.{digits}g}"))(slopes)
+        slopes = _orthogonal_planes(model, frame, _DIGITS_BESIDE if places[1:] else _DIGITS)
         planes = ([_plane(model, row, place) for row in slopes] for place in places)
         yield from filter(all, planes)
     for place in places:
         yield [_coordinate_plane(model, row, place) for row in steepest]
+
+
+def _orthogonal_planes(model: Model, frame: Frame, digits: int) -> Floats:
+    """Return the slopes, in unconstrained coordinates, of as many planes as there are fields."""
+    normals = frame.velocities @ frame.information * frame.spread
+    leads = _pivots(normals)
+    reduced = np.linalg.solve(normals[:, leads], normals)
+    units = frame.spread * model.bounds.stretch(frame.point[:, None])[:, 0]
+    slopes = np.where(np.abs(reduced) > 10.0**-digits, reduced, 0) / units * units[leads, None]
+    return np.asarray(np.vectorize(lambda slope: float(f"{slope:.{digits}g}"))(slopes))
 
 
 def _pivots(rows: Floats) -> list[int]:

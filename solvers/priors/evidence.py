@@ -6,7 +6,16 @@ import numpy as np
 
 from solvers.equations.brackets import Word, spelled
 from solvers.equations.closure import Closure, Test
-from solvers.spec.evidence import Evidence, FieldTest, Finding, Point, Verdict
+from solvers.priors.tilt import Tilt
+from solvers.spec import limits
+from solvers.spec.evidence import Evidence, FieldTest, Finding, Point, TiltEvidence, Verdict
+from solvers.spec.fields import Floats
+from solvers.spec.status import Status
+
+EVERY_PRIOR_MATCHES = (
+    "Every prior matches, to this order: the field vanishes, since the parameters do not change "
+    "the new observation's quantile, or the size of its region."
+)
 
 
 def evidence_of(closure: Closure, names: Sequence[str], probes: list[Point]) -> Evidence:
@@ -49,6 +58,18 @@ def _report(name: str, finding: Finding, test: Test, probe: int) -> FieldTest:
     return FieldTest(field=name, finding=finding, **numbers)
 
 
+def tilt_evidence(tilt: Tilt, reference: Floats) -> TiltEvidence | None:
+    slope, model = tilt.at(reference), tilt.model
+    if slope.status != Status.OK:
+        return None
+    numbers = {"h": slope.value, "h_error": slope.error}
+    if model.space.size <= limits.CURL_PARAMETERS:
+        curl, error = tilt.curl(reference)
+        numbers |= {"curl": curl, "curl_error": error} if np.isfinite(error).all() else {}
+    lists = {name: array.tolist() for name, array in numbers.items()}
+    return TiltEvidence(at=model.named(reference), parameters=model.space.labels, **lists)
+
+
 def summary_of(verdict: Verdict, free: int | None, evidence: Evidence) -> str:
     rank = f"The fields and their Lie brackets have rank {evidence.rank}"
     floor = evidence.noise_floor
@@ -63,6 +84,8 @@ def summary_of(verdict: Verdict, free: int | None, evidence: Evidence) -> str:
             )
         case Verdict.UNIQUE:
             found = f"One such prior exists, up to a constant. {rank}{seen}."
+        case Verdict.FAMILY if not evidence.rank:
+            found = EVERY_PRIOR_MATCHES
         case Verdict.FAMILY:
             found = (
                 f"Such priors exist: any one of them times a free function of {free} "

@@ -40,9 +40,8 @@ class Existence(NamedTuple):
     basis: tuple[Word, ...]
     frames: list[Frame]  # where the basis has its full rank: first at the reference, if it has
 
-    def require_a_prior(self) -> None:
+    def require_a_prior(self, remedy: str) -> None:
         if self.verdict == Verdict.NONE:
-            remedy = "Match one interest to first order, and use `check` to see what that leaves."
             raise Refusal("no_such_prior", f"{self.summary} {remedy}", "/prior", 422, self.evidence)
         if self.verdict == Verdict.UNDECIDED:
             remedy = (

@@ -2,26 +2,45 @@
 
 from typing import Any
 
-from solvers.equations.interest import read_interests
-from solvers.equations.matching import matching_fields
+import numpy as np
+
 from solvers.model.expressions.functions import NAMED_NUMBERS
 from solvers.model.model import Model
+from solvers.model.prediction.observation import read_new_observation
 from solvers.model.programs import compiled
 from solvers.priors import closed_form
 from solvers.priors.boundary import matching_prior
+from solvers.priors.criteria import Criterion, read_criterion
 from solvers.priors.prior import LogDensity, Prior
-from solvers.priors.reference import of_fields, resolved_reference
+from solvers.priors.reference import Regularity, of_fields, resolved_reference
 from solvers.priors.residual import Residual
+from solvers.priors.tilt import SLOPE, SLOPE_ERROR, Tilt, Tilted
 from solvers.spec.errors import Refusal, quoted, suggestion
 from solvers.spec.fields import Floats
-from solvers.spec.priors import ExpressionSpec, MatchingSpec, ResolvedPrior
+from solvers.spec.priors import (
+    ExpressionSpec,
+    MatchingCriterion,
+    PredictiveSpec,
+    ResolvedPrior,
+    SolvedSpec,
+)
+from solvers.spec.status import EXPLANATIONS, Status
 
 _VALUE_POINTER = "/prior/boundary/value"
 
 
 def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | list[str] | None) -> Prior:
+    if isinstance(spec, PredictiveSpec) and spec.local:
+        return _local_prior(spec, model)
+    if isinstance(spec, SolvedSpec):
+        criterion = read_criterion(spec, model, interest)
+        spec, model = spec.model_copy(update=criterion.echo), criterion.model
+        value = _closed_form(spec, model)
+        spec, reference = resolved_reference(spec, model, _regularity(criterion, value))
+        return matching_prior(spec, criterion, value, reference)
+
     density = _closed_form(spec, model)
-    if interest is None and not isinstance(spec, MatchingSpec):
+    if interest is None:
         jeffreys = compiled(closed_form.by_rule("jeffreys", model.formulas))
 
         def regularity(theta: Floats) -> tuple[Any, Any]:
@@ -30,21 +49,33 @@ def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | list[str] |
 
         spec, reference = resolved_reference(spec, model, regularity)
     else:
-        interests = read_interests(interest, model, "A matching prior")
-        order = spec.order if isinstance(spec, MatchingSpec) else 1
-        fields = matching_fields(model.formulas, interests, order)
-        program = compiled(Residual(fields, density))
-        spec, reference = resolved_reference(
-            spec, model, of_fields(lambda theta: program(theta, model.inputs, 1.0).flow)
-        )
-        if isinstance(spec, MatchingSpec):
-            return matching_prior(spec, model, fields, interests, density, reference)
+        first_order = read_criterion(MatchingCriterion(), model, interest)
+        spec, reference = resolved_reference(spec, model, _regularity(first_order, density))
     return Prior(model, spec, density, model.inputs.with_reference(reference))
+
+
+def _regularity(criterion: Criterion, density: LogDensity) -> Regularity:
+    program = compiled(Residual(criterion.fields, density))
+    return of_fields(lambda theta: program(theta, criterion.model.inputs, 1.0).flow)
+
+
+def _local_prior(spec: PredictiveSpec, model: Model) -> Prior:
+    new = read_new_observation(model, spec, "prior")
+    tilt, spec = Tilt(new, spec.region), spec.model_copy(update={"observation": new.picked})
+    regularity = of_fields(lambda theta: tilt.inspect(theta, np.zeros(1)).flow)
+    spec, reference = resolved_reference(spec, tilt.model, regularity)
+    slope = tilt.at(reference)
+    if slope.status != Status.OK:
+        detail = " ".join(EXPLANATIONS[slope.status]).replace(" here", " at the reference", 1)
+        raise Refusal(slope.status.name.lower(), detail, "/prior/reference")
+    inputs = model.inputs.with_constants({SLOPE: slope.value, SLOPE_ERROR: slope.error})
+    density = Tilted(closed_form.by_rule("jeffreys", model.formulas))
+    return Prior(model, spec, density, inputs.with_reference(reference), new.warnings)
 
 
 def _closed_form(spec: ResolvedPrior, model: Model) -> LogDensity:
     """Return the prior itself or, for a matching prior, its boundary value."""
-    if isinstance(spec, MatchingSpec):
+    if isinstance(spec, SolvedSpec):
         value = spec.boundary.value
         if value in closed_form.RULES:
             return closed_form.by_rule(value, model.formulas)

@@ -1,7 +1,6 @@
 """The reference point, and the fixed probes around it."""
 
 from collections.abc import Callable, Iterable
-from operator import attrgetter
 from typing import TypeVar, cast
 
 import numpy as np
@@ -44,7 +43,14 @@ def resolved_reference(spec: Spec, model: Model, regularity: Regularity) -> tupl
 
 
 def of_fields(flow_at: FlowAt) -> Regularity:
-    return lambda theta: attrgetter("status", "noise")(flow_at(theta))
+    """A point where the fields vanish counts as noisy, so it is chosen only if all are such."""
+
+    @np.errstate(all="ignore")
+    def regularity(theta: Floats) -> tuple[np.ndarray, Floats]:
+        flow = flow_at(theta)
+        return flow.status, np.where(flow.vanishes.all(axis=0), 1, flow.noise)
+
+    return regularity
 
 
 def find_reference(model: Model, given: Floats, regularity: Regularity) -> Floats:

@@ -47,6 +47,7 @@ class Residual:
         to_bound = jnp.minimum(theta - inputs.lower, inputs.upper - theta)
         natural = jnp.minimum(jnp.max(flow.spread / to_bound, axis=0), 1)
         steepest = jnp.max(jnp.abs(drift) / flow.velocity_size, axis=0)
+        natural *= jnp.minimum(flow.velocity_size, 1)
         size = flow.divergence_size + steepest * flow.velocity_size + natural
         is_defined = jnp.isfinite(residual).all(axis=0)
         undefined = jnp.where(is_defined, Status.OK, Status.PRIOR_UNDEFINED)

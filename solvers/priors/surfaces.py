@@ -59,7 +59,8 @@ def read_surface(text: str | list[str], model: Model, span: Span, inputs: Inputs
         inputs = inputs.with_constants(numbers)
     if span.rank > 1:
         return Surface(text, tuple(levels), Paths(span.fields, tuple(levels), monotone), inputs)
-    field = Parallel(span.fields) if span.fields.names[1:] else span.fields
+    is_eta = span.interests and not span.fields.names[1:]  # which never vanishes
+    field = span.fields if is_eta else Parallel(span.fields)
     return Surface(text, tuple(levels), Characteristics(field, levels[0], monotone), inputs)
 
 
@@ -76,7 +77,7 @@ def _is_crossed_once(sides: Sequence[tuple[Node, Node]], model: Model, span: Spa
     """That is so for levels of the interests, and for a point that linear equations fix."""
     cores = {core_of(interest).node for interest in span.interests[: span.rank]}
     levels = [graph.operate("-", left, right) for left, right in sides]
-    if span.rank == model.space.size > 1 and all(map(graph.is_affine, levels)):
+    if span.rank == model.space.size and all(map(graph.is_affine, levels)):
         return True
     return all(
         not cores.isdisjoint([core_of(level).node, graph.operate("-", right, left)])

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from solvers.equations.interest import read_interests
 from solvers.equations.matching import matching_fields
 from solvers.model.estimates import Estimates
 from solvers.model.points import Points
 from solvers.model.programs import compiled
+from solvers.priors.criteria import read_criterion, unscaled
 from solvers.priors.matching import FIELD_EVALUATIONS_PER_POINT, TransportedPrior
 from solvers.priors.prior import points_per_chunk
 from solvers.priors.residual import Residual, ResidualSlopes
@@ -18,25 +18,31 @@ from solvers.questions.plan import PointwisePlan, largest_error
 from solvers.questions.recent import prior_of
 from solvers.spec.answers import CheckAnswer
 from solvers.spec.fields import Floats
-from solvers.spec.priors import MatchingSpec
+from solvers.spec.priors import MatchingCriterion, MatchingSpec, PredictiveCriterion
 from solvers.spec.requests import CheckRequest
+
+_USUAL_LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
 
 class CheckPlan(PointwisePlan):
     def __init__(self, request: CheckRequest) -> None:
         super().__init__(request)
-        self._request, order = request, request.criterion.order
-        interests = read_interests(request.interest, self.model, "A check")
-        self._interest_count = len(interests)
-        self.require_answer_fits(len(interests) * (order + len(request.levels or [])))
-        fields = matching_fields(self.model.formulas, interests, order)
+        self._request, spec, self._levels = request, request.criterion, request.levels
+        if isinstance(spec, PredictiveCriterion):
+            self._levels = self._levels or (_USUAL_LEVELS if spec.level == "all" else [spec.level])
+        criterion = read_criterion(spec, self.model, request.interest, "criterion", self._levels)
+        self._criterion, columns = criterion, max(len(criterion.interests), 1)
+        self.require_answer_fits(len(criterion.fields.names) + columns * len(self._levels or []))
         self._prior = prior_of(request, self.model)
+        constants = criterion.model.inputs.constants | self._prior.inputs.constants
+        self._inputs = self._prior.inputs._replace(constants=constants)
         # A solved prior is differentiated through its solver, so its residual is a real test.
-        self._residual = Residual(fields, self._prior.density)
+        self._residual = Residual(unscaled(criterion.fields), self._prior.density)
         # A matching prior's first-order residual is zero everywhere, and so has no slope.
         self._slopes = None
-        if request.levels and order == 2 and not isinstance(request.prior, MatchingSpec):
-            first_order = matching_fields(self.model.formulas, interests, 1)
+        is_second_order = spec == MatchingCriterion(order=2)
+        if request.levels and is_second_order and not isinstance(request.prior, MatchingSpec):
+            first_order = matching_fields(self.model.formulas, criterion.interests, 1)
             self._slopes = ResidualSlopes(Residual(first_order, self._prior.density))
 
     def chunks(self) -> list[Points]:
@@ -47,45 +53,49 @@ class CheckPlan(PointwisePlan):
         """Return a row for each field's residual, and then for each slope."""
 
         def attempt(theta: Floats, aim: float) -> Estimates:
-            residual = compiled(self._residual)(theta, self._prior.inputs, aim).residual
+            residual = compiled(self._residual)(theta, self._inputs, aim).residual
             if self._slopes is None:
                 return residual
-            slopes = compiled(self._slopes)(theta, self._prior.inputs, aim)
+            slopes = compiled(self._slopes)(theta, self._inputs, aim)
             return residual._replace(value=np.vstack([residual.value, slopes]))
 
         return self._prior.settle(attempt, chunk.theta(), self._request.tolerance)
 
     def combine(self, parts: Sequence[Estimates]) -> CheckAnswer:
         request, estimates = self._request, Estimates.joined(parts)
-        rows = estimates.value.reshape(-1, self._interest_count, self.points.size)
-        rows = rows if isinstance(request.interest, list) else rows[:, 0]
-        order, warnings = request.criterion.order, list(self._prior.warnings)
+        spec, levels = request.criterion, np.array(self._levels or [])[:, None]
+        warnings = list(dict.fromkeys([*self._prior.warnings, *self._criterion.warnings]))
         extras: dict[str, Any] = {}
-        if order == 2:
-            extras["first_order_residual"] = self.shaped(rows[0])
-        if request.levels:
-            levels = np.array(request.levels)[:, None]
+        if isinstance(spec, PredictiveCriterion):
+            residual = estimates.value if spec.level == "all" else estimates.value[0]
+            error = estimates.value / request.sample_size * (-1 if spec.region == "hpd" else 1)
+        else:
+            rows = estimates.value.reshape(-1, len(self._criterion.interests), self.points.size)
+            rows = rows if isinstance(request.interest, list) else rows[:, 0]
+            residual, extras["interest"] = rows[spec.order - 1], request.interest
             error = coverage_error(levels, request.sample_size, *rows[..., None, :])
-            extras |= request.model_dump(include={"levels", "sample_size"})
-            extras["coverage_error"] = self.shaped(error)
-            if order == 1 and np.any(np.abs(rows[0]) <= request.tolerance):
+            if spec.order == 2:
+                extras["first_order_residual"] = self.shaped(rows[0])
+            elif self._levels and np.any(np.abs(rows[0]) <= request.tolerance):
                 warnings.append(
                     "Where the residual is zero, the coverage error is of order 1/n, which a "
                     'first-order `criterion` leaves out. For that, give {"order": 2}.'
                 )
-            if np.any(np.abs(levels + error - 0.5) > 0.5):
-                warnings.append(
-                    "`coverage_error` puts a coverage outside 0 to 1. The sample is too small "
-                    "for the expansion, which then gives only the direction of the error."
-                )
+        if self._levels:
+            extras |= {"levels": self._levels, "sample_size": request.sample_size}
+            extras["coverage_error"] = self.shaped(error)
+        if np.any(np.abs(levels + error - 0.5) > 0.5):
+            warnings.append(
+                "`coverage_error` puts a coverage outside 0 to 1. The sample is too small "
+                "for the expansion, which then gives only the direction of the error."
+            )
         return CheckAnswer(
             **self.common_fields(estimates.status),
             warnings=warnings,
             prior=self._prior.spec,
-            criterion=request.criterion,
-            interest=request.interest,
+            criterion=spec.model_copy(update=self._criterion.echo),
             error_estimate=largest_error(estimates),
-            residual=self.shaped(rows[order - 1]),
+            residual=self.shaped(residual),
             **extras,
         )
 

@@ -7,7 +7,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from solvers.spec.evidence import Evidence, Point, Verdict
 from solvers.spec.fields import Floats
-from solvers.spec.priors import MatchingCriterion, ResolvedPrior
+from solvers.spec.priors import ResolvedCriterion, ResolvedPrior
 
 Values = Annotated[
     Floats,
@@ -54,12 +54,13 @@ class PriorAnswer(PointwiseAnswer):
 
 class CheckAnswer(PointwiseAnswer):
     prior: ResolvedPrior
-    criterion: MatchingCriterion
-    interest: str | list[str]
+    criterion: ResolvedCriterion
+    interest: str | list[str] | None = None
     error_estimate: float = Field(description="The largest estimated error of `residual`.")
     residual: Values = Field(
-        description="div(prior * field) / prior, for eta or at order 2 for w: zero where it "
-        "matches. A list of interests adds an axis."
+        description="div(prior * field) / prior, for the criterion's field, which at order 2 is "
+        "w: zero where it matches. A list of interests adds an axis, and so do all `levels` of a "
+        "predictive criterion."
     )
     first_order_residual: Values | None = Field(
         None, description="At order 2, that for eta, which must be zero too."
@@ -68,13 +69,15 @@ class CheckAnswer(PointwiseAnswer):
     sample_size: float | None = None
     coverage_error: Values | None = Field(
         None,
-        description="The chance that the interest lies below its posterior quantile, less the "
-        "level, as the expansion to the criterion's order predicts it. The last axis is the level.",
+        description="The chance that the interest or the next observation lies below its "
+        "quantile, or in its region, less the level, by the criterion's expansion. The last axis "
+        "is the level.",
     )
 
     def labels_of(self, field: str) -> list[list[str]]:
         interests = [self.interest] if isinstance(self.interest, list) else []
-        return interests + [list(map(str, self.levels or []))] * (field == "coverage_error")
+        by_level = field == "coverage_error" or self.criterion.kind == "predictive"
+        return interests + [list(map(str, self.levels or []))] * by_level
 
 
 class InformationAnswer(PointwiseAnswer):

@@ -36,6 +36,17 @@ class FieldTest(BaseModel):
     noise_floor: float | None = Field(None, description="Of the defect.")
 
 
+class TiltEvidence(BaseModel):
+    """A prior that matches every quantile can only be Jeffreys' times exp(the integral of h)."""
+
+    at: Point
+    parameters: list[str] = Field(description="The order of `h`, and of `curl`'s rows and columns.")
+    h: list[float]
+    h_error: list[float]
+    curl: list[list[float]] | None = Field(None, description="[i][j] is dh_j/di less dh_i/dj.")
+    curl_error: list[list[float]] | None = None
+
+
 class Evidence(BaseModel):
     rank: int = Field(description="Of the fields and the brackets that were taken.")
     augmented_rank: int | None = Field(
@@ -48,3 +59,4 @@ class Evidence(BaseModel):
     at: Point = Field(description="The probe at which the numbers here are given.")
     tests: list[FieldTest]
     probes: list[Point]
+    tilt: TiltEvidence | None = None

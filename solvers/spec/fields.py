@@ -30,6 +30,10 @@ _REMEDIES = {
     "order": 'It goes in a matching `prior`, or for `check` in the `criterion`: {"order": 2}.',
     "criterion": 'Only `check` takes one. Elsewhere the `prior` names it, as {"order": 2} does.',
     "levels": "Only `check` takes them, to predict the coverage error.",
+    **dict.fromkeys(
+        ["region", "level", "observation", "at", "local"],
+        'It goes in a `prior`, or for `check` a `criterion`, beside "kind": "predictive".',
+    ),
     "density": 'A density goes in a prior, beside "kind": "expression".',
 }
 

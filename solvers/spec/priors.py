@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from solvers.spec import limits
-from solvers.spec.fields import Expression, Numbers, Spec, one_or_a_list
+from solvers.spec.fields import Expression, Name, Numbers, Spec, one_or_a_list
+
+Region = Literal["quantile", "hpd"]
 
 
 class Boundary(Spec):
@@ -34,6 +36,45 @@ class MatchingSpec(_PriorSpec, MatchingCriterion):
     boundary: Boundary = Boundary()
 
 
+def _read_level(value: Any) -> Any:
+    is_number = type(value) in (int, float)
+    if value != "all" and not (is_number and min(value, 1 - value) >= limits.SMALLEST_TAIL):
+        raise ValueError(
+            f'Give "all", or one probability, such as 0.95, at least {limits.SMALLEST_TAIL} '
+            "from 0 and from 1"
+        )
+    return value
+
+
+class PredictiveCriterion(Spec):
+    kind: Literal["predictive"]
+    region: Region = Field("quantile", description="`hpd` is the region of highest density.")
+    level: Annotated[
+        float | Literal["all"],
+        PlainValidator(_read_level, json_schema_input_type=float | Literal["all"]),
+    ] = Field("all", description="The probability below the quantile, or in the region.")
+    observation: Annotated[str | list[str], one_or_a_list(limits.COMPONENTS)] | None = Field(
+        None, description="A statement's name, a row such as `y[3]`, or a list for a joint region."
+    )
+    at: dict[Name, Numbers] = Field({}, description="The new observation's covariates.")
+
+
+class PredictiveSpec(_PriorSpec, PredictiveCriterion):
+    boundary: Boundary = Boundary()
+    local: bool = Field(
+        False, strict=True, description="Jeffreys' prior times exp(h(reference) . theta)."
+    )
+
+    @model_validator(mode="after")
+    def _local_has_no_choices(self) -> Self:
+        if self.local and (self.level != "all" or self.boundary != Boundary()):
+            raise ValueError(
+                "A `local` prior serves every level, and is a formula. Leave out `level` and "
+                "`boundary`"
+            )
+        return self
+
+
 class RuleSpec(_PriorSpec):
     """A prior that the model alone determines."""
 
@@ -58,11 +99,15 @@ def _spell_out_kind(value: Any) -> Any:
     return {"kind": "matching", **value} if isinstance(value, dict) else value
 
 
-ResolvedPrior = Annotated[MatchingSpec | RuleSpec | ExpressionSpec, Field(discriminator="kind")]
+SolvedSpec = MatchingSpec | PredictiveSpec
+ResolvedPrior = Annotated[
+    MatchingSpec | PredictiveSpec | RuleSpec | ExpressionSpec, Field(discriminator="kind")
+]
 PriorSpec = Annotated[
     ResolvedPrior, BeforeValidator(_spell_out_kind, json_schema_input_type=str | ResolvedPrior)
 ]
-Criterion = Annotated[
-    MatchingCriterion,
-    BeforeValidator(_spell_out_kind, json_schema_input_type=str | MatchingCriterion),
+ResolvedCriterion = Annotated[MatchingCriterion | PredictiveCriterion, Field(discriminator="kind")]
+CriterionSpec = Annotated[
+    ResolvedCriterion,
+    BeforeValidator(_spell_out_kind, json_schema_input_type=str | ResolvedCriterion),
 ]

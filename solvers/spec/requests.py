@@ -8,7 +8,13 @@ from solvers.spec import limits
 from solvers.spec.fields import Number, Numbers, Spec, one_or_a_list
 from solvers.spec.locations import GridEntry
 from solvers.spec.model import ModelSpec
-from solvers.spec.priors import Criterion, MatchingCriterion, MatchingSpec, PriorSpec
+from solvers.spec.priors import (
+    CriterionSpec,
+    MatchingCriterion,
+    MatchingSpec,
+    PredictiveCriterion,
+    PriorSpec,
+)
 
 
 class Request(Spec):
@@ -43,12 +49,12 @@ class PriorRequest(PointwiseRequest):
 
 
 class CheckRequest(PointwiseRequest):
-    criterion: Criterion = MatchingCriterion()
+    criterion: CriterionSpec = MatchingCriterion()
     levels: list[Annotated[Number, Field(gt=0, lt=1)]] | None = Field(
         None,
         min_length=1,
         max_length=limits.LEVELS,
-        description="Posterior probabilities at which to predict the coverage error.",
+        description="Probabilities at which to predict the coverage error.",
     )
     sample_size: Number = Field(
         1, gt=0, description="For `levels`: copies of the whole model, whose counts are included."
@@ -56,7 +62,10 @@ class CheckRequest(PointwiseRequest):
 
     @model_validator(mode="after")
     def _has_levels_for_a_sample_size(self) -> Self:
-        if "sample_size" in self.model_fields_set and self.levels is None:
+        if isinstance(self.criterion, PredictiveCriterion):
+            if self.criterion.level != "all" and self.levels not in (None, [self.criterion.level]):
+                raise ValueError("Give the criterion's `level`, or else `levels`, and not both")
+        elif "sample_size" in self.model_fields_set and self.levels is None:
             raise ValueError(
                 "`sample_size` serves the coverage error. Add `levels`, such as [0.95]"
             )

@@ -13,6 +13,7 @@ class Status(enum.IntEnum):
     NO_FINITE_INTEGRAL = enum.auto()
     MOVING_JUMP = enum.auto()
     NO_THIRD_MOMENTS = enum.auto()
+    NO_REGION = enum.auto()
     SINGULAR_INFORMATION = enum.auto()
     DEGENERATE_INTEREST = enum.auto()
     PRIOR_UNDEFINED = enum.auto()
@@ -21,6 +22,7 @@ class Status(enum.IntEnum):
     NOT_SMOOTH = enum.auto()
     BOUNDARY_UNDEFINED = enum.auto()
     SURFACE_NEEDED = enum.auto()
+    SINGULAR_FIELD = enum.auto()
     RANK_DROPS = enum.auto()
     NO_PRIOR_HERE = enum.auto()
     TOLERANCE_NOT_MET = enum.auto()
@@ -32,6 +34,7 @@ FAULTS_OF_A_DENSITY = [
     Status.NO_FINITE_INTEGRAL,
     Status.MOVING_JUMP,
     Status.NO_THIRD_MOMENTS,
+    Status.NO_REGION,
 ]
 
 EXPLANATIONS: dict[Status, tuple[str, str]] = {
@@ -67,6 +70,12 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
         "they are integrated, the fourth must be finite too.",
         "Leave this point out, or match to first order.",
     ),
+    Status.NO_REGION: (
+        "The new observation's quantile or region cannot be found here. Its density may be flat "
+        "or nil at that level, have an extreme shape, or have too many modes: more than one, for "
+        "a component of a vector.",
+        "Try another `level`, or a `reference` nearer to this point.",
+    ),
     Status.SINGULAR_INFORMATION: (
         "The Fisher information is singular or infinite here, to working precision.",
         "Move off the bound, centre the covariates, or remove a redundant parameter.",
@@ -101,6 +110,12 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
     Status.SURFACE_NEEDED: (
         "The boundary value solves the matching equation near the reference point, but not here.",
         "Give a `reference` nearer to this point, or a `boundary.surface`.",
+    ),
+    Status.SINGULAR_FIELD: (
+        "The field of this `level` is singular: it vanishes here, or between this point and the "
+        "boundary surface, where the quantile or the region's size stops changing with the "
+        "parameters. The prior cannot be carried past that place, and as a rule is infinite there.",
+        "Choose another `level`, or bounds and a `reference` on one side of that place.",
     ),
     Status.RANK_DROPS: (
         "The criterion's fields lose rank here, or run along the boundary surface, so they do not "

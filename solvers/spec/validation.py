@@ -52,7 +52,8 @@ def _refusal(error: ErrorDetails, path: list[str | int]) -> Refusal:
         case "union_tag_invalid":
             detail = f"There is no kind {quoted(context['tag'])}. "
             detail += f"Choose from: {context['expected_tags']}. "
-            detail += 'Write a density as {"kind": "expression", "density": "..."}.'
+            if "prior" in path:
+                detail += 'Write a density as {"kind": "expression", "density": "..."}.'
         case "model_type" | "model_attributes_type" | "dict_type":
             example = '{"order": 2}' if path[-1:] == ["criterion"] else "{...}"
             detail = f"Give an object, {example}, for {field}."
@@ -64,5 +65,5 @@ def _refusal(error: ErrorDetails, path: list[str | int]) -> Refusal:
             detail = f"{context['error']}."
         case _:
             remedy = next((_REMEDIES[key] for key in reversed(path) if key in _REMEDIES), "")
-            detail = f"{error['msg']}. {remedy}".strip()
-    return Refusal(code, detail, pointer_to(*path))
+            detail = f"{error['msg']}. {remedy}"
+    return Refusal(code, detail.strip(), pointer_to(*path))

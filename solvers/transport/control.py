@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from solvers.model.model import Inputs
+from solvers.model.model import CREASES, Inputs
 from solvers.spec.status import FAULTS_OF_A_DENSITY, Status
 from solvers.transport.lanes import RUNNING, Lanes, Trial, View
 
@@ -27,6 +27,7 @@ _IDLE_PER_FAILED_INTEGRAL = 3  # creeping up to the edge of those would be slow,
 # A step that meets both the surface and an obstacle is halved, to see which came first.
 _SCOUT_DOUBTS, _DOUBTS = 8, 60
 _HALVING_RATIO = 2**8
+_FAULTS_OF_A_FIELD = [Status.NO_PRIOR_HERE, Status.SINGULAR_FIELD]
 
 
 def start(lanes: Lanes, here: View, trusts_rise: bool) -> Lanes:
@@ -68,7 +69,10 @@ def _error_ratio(lanes: Lanes, here: View, trial: Trial, there: View, inputs: In
     wider_unit = jnp.maximum(end_unit, unit(lanes.theta, here.spread)) + rounding
     error = largest(trial.error[0] / (end_unit + rounding / tolerance), trial.error[1])
     bend = largest(trial.bend[0] / wider_unit, trial.bend[1])
-    return stop_gradient(jnp.maximum(error, _ERROR_PER_BEND * bend**4) / tolerance)
+    # Across a crease the slopes jump, and the method is only of first order.
+    is_creased = there.branch % CREASES != here.branch % CREASES
+    floor = jnp.where(is_creased, bend, _ERROR_PER_BEND * bend**4)
+    return stop_gradient(jnp.maximum(error, floor) / tolerance)
 
 
 def judge(
@@ -80,7 +84,7 @@ def judge(
     may_hide_crossings = trial.swing > jnp.fmin(jnp.abs(here.level), jnp.abs(there.level))
     ratio = jnp.where(lanes.scout & may_hide_crossings, jnp.maximum(ratio, _HALVING_RATIO), ratio)
     accurate = running & (ratio <= 1)
-    kinked, lost = there.branch != here.branch, ~jnp.isfinite(there.level)
+    kinked, lost = there.branch // CREASES != here.branch // CREASES, ~jnp.isfinite(there.level)
     blocked = trial.outside | (there.status != Status.OK) | kinked | lost
     crossed = ~lost & ((there.level >= 0) != (here.level >= 0))
     accepted = accurate & ~blocked
@@ -114,7 +118,7 @@ def judge(
     most_steps = jnp.where(lanes.scout, _MOST_SCOUT_STEPS, _MOST_STEPS)
     status = jnp.where(lanes.attempts >= most_steps, Status.TOLERANCE_NOT_MET, RUNNING)
     cause = jnp.where(kinked & ~trial.outside, Status.NOT_SMOOTH, Status.MISSES_SURFACE)
-    is_telling = is_beyond_quadrature | (there.status == Status.NO_PRIOR_HERE)
+    is_telling = is_beyond_quadrature | jnp.isin(there.status, jnp.array(_FAULTS_OF_A_FIELD))
     cause = jnp.where(is_telling & ~trial.outside, there.status, cause)
     status = jnp.where(accepted & trial.landing, Status.OK, jnp.where(ended, cause, status))
 

@@ -52,7 +52,7 @@ def orthonormal(flow: Flow, rank: int) -> Flow:
 
 @dataclass(frozen=True)
 class Parallel:
-    """Fields of rank one: the first, with a check that the others agree with it."""
+    """Fields of rank one: the first, with a check that it moves and that the others agree."""
 
     fields: Fields
 
@@ -70,4 +70,6 @@ class Parallel:
 
     def __call__(self, theta: Array, inputs: Inputs) -> Flow:
         flow = self.fields(theta, inputs)
-        return flow.rows([0])._replace(status=orthonormal(flow, rank=1).status)
+        singular = jnp.where(flow.vanishes[0], Status.SINGULAR_FIELD, Status.OK)
+        status = first_failure(flow.status, singular, orthonormal(flow, rank=1).status)
+        return flow.rows([0])._replace(status=status)

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.special
 from jax import Array, random
 
-from solvers.model.families.family import Family, Shape
+from solvers.model.families.family import Family, Shape, Symmetry
 from solvers.model.families.standard import GUMBEL
 from solvers.model.special import (
     exp_remainder,
@@ -105,10 +105,13 @@ FAMILIES = {
             lambda *_: [(0.0, 1.0)],
             lambda x, mu, sigma, xi: _standardised((x - mu) / sigma, xi),
             drift=lambda y, mu, sigma, xi: dict(enumerate(_drifts(y, sigma, xi))),
+            log_stretch=lambda y, mu, sigma, xi: xi * y,
         ),
         cdf=lambda x, mu, sigma, xi: jnp.exp(GUMBEL.log_cdf(_standardised((x - mu) / sigma, xi))),
         closed_form={pair: partial(_gev_information, pair) for pair in _PAIRS},
         is_costly=True,
+        pivot=GUMBEL.quantile,
+        symmetry=Symmetry(location=0, scale=1, shape=2),
     ),
     "gpd": Family(
         log_density=lambda x, sigma, xi: -(1 + xi) * _standardised(x / sigma, xi) - jnp.log(sigma),
@@ -122,6 +125,7 @@ FAMILIES = {
             lambda x, sigma, xi: _standardised(x / sigma, xi),
             ends=lambda *_: (0.0, np.inf),
             drift=lambda y, sigma, xi: dict(enumerate(_drifts(y, sigma, xi)[1:])),
+            log_stretch=lambda y, sigma, xi: xi * y,
         ),
         cdf=lambda x, sigma, xi: -expm1(-_standardised(jnp.maximum(x, 0) / sigma, xi)),
         closed_form={
@@ -130,5 +134,7 @@ FAMILIES = {
             (1, 1): lambda sigma, xi: 2 / ((1 + xi) * (1 + 2 * xi)),
         },
         skew_form={t: partial(_gpd_skewness, t) for t in combinations_with_replacement((0, 1), 3)},
+        pivot=lambda log_odds: np.logaddexp(0, log_odds),
+        symmetry=Symmetry(scale=0, shape=1),
     ),
 }

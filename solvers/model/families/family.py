@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,9 @@ from jax import Array
 from solvers.model.quadrature.arms import OBSERVED
 from solvers.model.quadrature.density import Density, Peak
 from solvers.model.quadrature.moments import information_of
+from solvers.model.special import value_and_slope
 from solvers.model.tangents import Tensor
+from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 
 Formula = Callable[..., Array]
@@ -31,6 +33,7 @@ class Shape:
     ends: Callable[..., tuple[Any, Any]] = lambda *_: (-np.inf, np.inf)
     # (y, ...): the coordinate's derivative by each argument at fixed x, where that is not zero.
     drift: Callable[..., Mapping[int, Array]] = lambda *_: {}
+    log_stretch: Formula = lambda y, *_: 0 * y  # (y, ...): the log of dx/dy, up to a constant
     kinks: tuple[float, ...] = ()
     discrete: bool = False
 
@@ -54,6 +57,7 @@ class Shape:
             placed.get("censor_below"),
             placed.get("censor_above"),
             [jnp.full_like(lower, kink) for kink in self.kinks],
+            log_stretch=lambda y: self.log_stretch(y, *arguments),
         )
 
     def cdf(self, x: Array, *arguments: Array) -> Array:
@@ -79,6 +83,16 @@ class Shape:
         return score + descent * drift[position] + spread[position]
 
 
+class Symmetry(NamedTuple):
+    """The positions of the arguments that only shift or rescale x, and of the one other."""
+
+    location: int | None = None
+    scale: int | None = None  # or a rate
+    shape: int | None = None
+    shape_has_unit: bool = False  # whether only its ratio to the scale matters
+    is_rotation: bool = False  # which moves regions of highest density along, but not quantiles
+
+
 @dataclass(frozen=True)
 class Family:
     log_density: Formula  # (x, ...)
@@ -94,14 +108,17 @@ class Family:
     censored_form: CensoredForm | None = None
     # Both moments for z where the last argument is link(z), exact where the link saturates.
     links: Mapping[str, tuple[Formula, Formula]] = field(default_factory=dict)
+    # Shortcuts past the quadrature, for prediction. Where the coordinate's log weight is a log
+    # density that is free of the arguments, `pivot` gives its quantiles from their log odds.
+    pivot: Callable[[Floats], Floats] | None = None
+    symmetry: Symmetry | None = None
 
     def form(self, order: int) -> Entries | None:
         return self.closed_form if order == 2 else self.skew_form
 
 
 def slope_of(function: Callable[[Array], Array], x: Array) -> Array:
-    """Differentiate an elementwise function."""
-    return jax.jvp(function, (x,), (jnp.ones_like(x),))[1]
+    return value_and_slope(function, x)[1]
 
 
 def log_or_least(x: Array) -> Array:

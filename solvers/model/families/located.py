@@ -15,6 +15,7 @@ from solvers.model.families.family import (
     Family,
     Formula,
     Shape,
+    Symmetry,
     is_finite,
     is_positive,
     log_or_least,
@@ -43,6 +44,8 @@ def _located(
     to_standard: Formula,
     from_standard: Formula,
     roles: Mapping[int, tuple[int, Formula]],
+    symmetry: Symmetry,
+    log_stretch: Formula = Shape.log_stretch,
 ) -> Family:
     """`roles` says which of the two each argument moves, and how fast, in units of the scale."""
 
@@ -86,12 +89,15 @@ def _located(
             lambda *_: [(0.0, 1.0)],
             to_standard,
             drift=drift,
+            log_stretch=log_stretch,
             kinks=standard.kinks,
         ),
         cdf=lambda x, *at: jnp.exp(standard.log_cdf(to_standard(x, *at))),
         closed_form=form(standard.information),
         skew_form=form(standard.skewness),
         censored_form=censored_form if standard.has_light_tails else None,
+        pivot=standard.quantile,
+        symmetry=symmetry,
     )
 
 
@@ -110,6 +116,7 @@ def _plain(standard: Standard) -> Family:
         lambda x, mu, sigma: (x - mu) / sigma,
         lambda y, mu, sigma: mu + sigma * y,
         _PLAIN_ROLES,
+        Symmetry(location=0, scale=1),
     )
 
 
@@ -124,6 +131,8 @@ def _power(standard: Standard, log_density: Formula, in_support: Callable[..., A
             0: (_SCALE, lambda alpha, sigma: -1 / alpha),
             1: (_LOCATION, lambda alpha, sigma: alpha / sigma),
         },
+        Symmetry(scale=1, shape=0),
+        lambda y, alpha, sigma: y / alpha,
     )
 
 
@@ -150,6 +159,8 @@ FAMILIES = {
         lambda x, mu, sigma: (log_or_least(x) - mu) / sigma,
         lambda y, mu, sigma: jnp.exp(mu + sigma * y),
         _PLAIN_ROLES,
+        Symmetry(location=0, shape=1),
+        lambda y, mu, sigma: sigma * y,
     ),
     "exponential": _located(
         LOG_EXPONENTIAL,
@@ -158,6 +169,8 @@ FAMILIES = {
         lambda x, rate: log_or_least(x) + jnp.log(rate),
         lambda y, rate: jnp.exp(y) / rate,
         {0: (_LOCATION, lambda rate: -1 / rate)},
+        Symmetry(scale=0),
+        lambda y, rate: y,
     ),
     "pareto": _located(
         LOG_EXPONENTIAL,
@@ -166,5 +179,7 @@ FAMILIES = {
         lambda x, y_min, alpha: log_or_least(log_or_least(x / y_min)) + jnp.log(alpha),
         lambda y, y_min, alpha: y_min * jnp.exp(jnp.exp(y) / alpha),
         {1: (_LOCATION, lambda y_min, alpha: -1 / alpha)},
+        Symmetry(scale=0, shape=1),
+        lambda y, y_min, alpha: y + jnp.exp(y) / alpha,
     ),
 }

@@ -14,6 +14,7 @@ from solvers.model.families.family import (
     Entries,
     Family,
     Shape,
+    Symmetry,
     is_finite,
     is_positive,
     log_or_least,
@@ -192,10 +193,12 @@ FAMILIES = {
             lambda y, k, rate: _log_gamma_weight(y - jnp.log(k / rate), k),
             lambda k, rate: [(jnp.log(k / rate), _width(k))],
             lambda x, *_: log_or_least(x),
+            log_stretch=lambda y, *_: y,
         ),
         cdf=lambda x, k, rate: stats.gamma.cdf(x, k, scale=1 / rate),
         closed_form=_GAMMA_FORM,
         skew_form=_natural_skewness(_GAMMA_FORM, (0, 0, 0), (0, 1, 1), (1, 1, 1)),
+        symmetry=Symmetry(scale=1, shape=0),
     ),
     "inv_gamma": Family(
         log_density=lambda x, k, scale: (
@@ -207,10 +210,12 @@ FAMILIES = {
             lambda y, k, scale: _log_gamma_weight(jnp.log(scale / k) - y, k),
             lambda k, scale: [(jnp.log(scale / k), _width(k))],
             lambda x, *_: log_or_least(x),
+            log_stretch=lambda y, *_: y,
         ),
         cdf=lambda x, k, scale: jnp.where(x > 0, special.gammaincc(k, scale / x), 0),
         closed_form=_GAMMA_FORM,
         skew_form=_natural_skewness(_GAMMA_FORM, (0, 0, 0), (0, 1, 1), (1, 1, 1)),
+        symmetry=Symmetry(scale=1, shape=0),
     ),
     "beta": Family(
         log_density=lambda x, a, b: (
@@ -222,6 +227,7 @@ FAMILIES = {
             lambda y, a, b: a * log_inv_logit(y) + b * log_inv_logit(-y),
             lambda a, b: [(jnp.log(a / b), _width(a * b / (a + b)))],
             lambda x, *_: special.logit(jnp.clip(x, 0, 1)),
+            log_stretch=lambda y, *_: log_inv_logit(y) + log_inv_logit(-y),
         ),
         cdf=stats.beta.cdf,
         closed_form=_BETA_FORM,
@@ -247,6 +253,7 @@ FAMILIES = {
         },
         skew_form={triple: partial(_t_skewness, triple) for triple in _T_SKEWNESS},
         is_costly=True,
+        symmetry=Symmetry(location=1, scale=2, shape=0),
     ),
     "inverse_gaussian": Family(
         log_density=_inverse_gaussian_log_density,
@@ -256,6 +263,7 @@ FAMILIES = {
             lambda y, mu, lam: -y / 2 - lam * expm1(y - jnp.log(mu)) ** 2 * jnp.exp(-y) / 2,
             lambda mu, lam: [(jnp.log(mu) - jnp.arcsinh(mu / (2 * lam)), _width(lam / mu))],
             lambda x, *_: log_or_least(x),
+            log_stretch=lambda y, *_: y,
         ),
         cdf=_inverse_gaussian_cdf,
         closed_form={
@@ -267,6 +275,7 @@ FAMILIES = {
             (0, 0, 1): lambda mu, lam: -((1 / mu) ** 3),
             (1, 1, 1): lambda mu, lam: -((1 / lam) ** 3),
         },
+        symmetry=Symmetry(scale=0, shape=1, shape_has_unit=True),
     ),
     "von_mises": Family(
         log_density=lambda x, mu, kappa: (
@@ -282,5 +291,6 @@ FAMILIES = {
             (1, 1, 1): lambda mu, kappa: slope_of(partial(_resultant_slope, mu), kappa),
         },
         is_costly=True,
+        symmetry=Symmetry(location=0, shape=1, is_rotation=True),
     ),
 }

@@ -16,6 +16,7 @@ from scipy import special
 
 from solvers.model.families.family import slope_of
 from solvers.model.special import Curve, expm1, log_inv_logit, log_normal_cdf
+from solvers.spec.fields import Floats
 
 # The table's points are evenly spaced in asinh(z), out to where exp(-|z|) underflows.
 _SPACING, _FARTHEST = 1 / 512, 750.0
@@ -29,6 +30,7 @@ class Standard:
     log_density: Curve
     log_cdf: Curve
     log_survival: Curve
+    quantile: Callable[[Floats], Floats]  # from the log odds, on the host
     sample: Callable[..., Array]
     information: tuple[float, ...]  # location², location x scale, scale²
     skewness: tuple[float, ...]  # likewise, by the power of the scale's score
@@ -41,6 +43,7 @@ class Standard:
             lambda y: self.log_density(-y),
             lambda y: self.log_survival(-y),
             lambda y: self.log_cdf(-y),
+            lambda log_odds: -self.quantile(-log_odds),
             lambda key, shape: -self.sample(key, shape),
             mirror(self.information),
             mirror(self.skewness),
@@ -116,25 +119,34 @@ def _laplace_log_cdf(y: Array) -> Array:
     return jnp.where(y < 0, y - math.log(2), jnp.log1p(-jnp.exp(-y) / 2))
 
 
-def _symmetric(log_cdf: Curve) -> tuple[Curve, Curve]:
-    return log_cdf, lambda y: log_cdf(-y)
+def _symmetric(
+    log_cdf: Curve, lower_quantile: Callable[[Floats], Floats]
+) -> tuple[Curve, Curve, Callable[[Floats], Floats]]:
+    def quantile(log_odds: Floats) -> Floats:
+        return -np.sign(log_odds) * lower_quantile(special.expit(-np.abs(log_odds)))
+
+    return log_cdf, lambda y: log_cdf(-y), quantile
 
 
 _G = np.euler_gamma - 1
 
 NORMAL = Standard(
-    stats.norm.logpdf, *_symmetric(log_normal_cdf), random.normal, (1, 0, 2), (0, 2, 0, 8)
+    stats.norm.logpdf,
+    *_symmetric(log_normal_cdf, special.ndtri),
+    random.normal,
+    (1, 0, 2),
+    (0, 2, 0, 8),
 )
 LOGISTIC = Standard(
     lambda y: 2 * log_inv_logit(y) - y,
-    *_symmetric(log_inv_logit),
+    *_symmetric(log_inv_logit, special.logit),
     random.logistic,
     (1 / 3, 0, (3 + math.pi**2) / 9),
     (0, 1 / 3, 0, math.pi**2 / 3),
 )
 LAPLACE = Standard(
     stats.laplace.logpdf,
-    *_symmetric(_laplace_log_cdf),
+    *_symmetric(_laplace_log_cdf, lambda p: np.log(2 * p)),
     random.laplace,
     (1, 0, 1),
     (0, 0, 0, 2),
@@ -142,7 +154,9 @@ LAPLACE = Standard(
 )
 CAUCHY = Standard(
     stats.cauchy.logpdf,
-    *_symmetric(lambda y: jnp.log(jnp.arctan2(1, -y) / math.pi)),
+    *_symmetric(
+        lambda y: jnp.log(jnp.arctan2(1, -y) / math.pi), lambda p: -1 / np.tan(math.pi * p)
+    ),
     random.cauchy,
     (1 / 2, 0, 1 / 2),
     (0, 0, 0, 0),
@@ -152,6 +166,7 @@ GUMBEL = Standard(
     lambda y: -y - jnp.exp(-y),
     lambda y: -jnp.exp(-y),
     lambda y: jnp.where(y > 40, -y, jnp.log(-expm1(-jnp.exp(-y)))),
+    lambda log_odds: -np.log(np.logaddexp(0, -log_odds)),
     random.gumbel,
     (1, _G, _G**2 + math.pi**2 / 6),
     (

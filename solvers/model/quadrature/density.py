@@ -33,3 +33,5 @@ class Density(NamedTuple):
     # How far to look for peaks beyond those listed. None if there are no others.
     horizon: float | None = None
     rounding: Callable[[Array], Array] | None = None  # bounds the log weight's error
+    # The log of dx/dy, up to a constant. Only regions of highest density depend on it.
+    log_stretch: Callable[[Array], Array] = lambda y: 0 * y

@@ -28,12 +28,22 @@ _LOST = 1e-3
 _MOST_WALLS = 14  # panels rejected for holding a value that is not a number
 
 
+class Log(NamedTuple):
+    """Each arm's steps in order, on a first axis. A rejected step adds nothing."""
+
+    positions: Array  # where the step ended, and infinite past the last
+    parts: Array  # the integrals over it of the weight, and of the weight times each score
+
+
 class Sums(NamedTuple):
     """For each arm, with s the vector of factors, and the scores less their offsets."""
 
     products: Array  # the integral of s s' times the weight
     error: Array  # of its diagonal, relative to the arm's zone and the observed zone together
     status: Array
+    steps: Array
+    positions: Array  # where each arm ended
+    log: Log | None
 
 
 class _March(NamedTuple):
@@ -48,10 +58,14 @@ class _March(NamedTuple):
     walls: Array
     branch: Array
     status: Array
+    log: Log | None
 
 
-def integrate(density: Density, arms: Arms, pairs: Sequence[tuple[int, int]]) -> Sums:
-    marcher = _Marcher(density, arms, pairs)
+def integrate(
+    density: Density, arms: Arms, pairs: Sequence[tuple[int, int]], depth: Array | None = None
+) -> Sums:
+    """With a `depth`, keep a log, and give each tail of that probability all its digits."""
+    marcher = _Marcher(density, arms, pairs, depth)
 
     def is_unfinished(march: _March) -> Array:
         """A lane ends with the first of its arms to fail."""
@@ -65,12 +79,14 @@ def integrate(density: Density, arms: Arms, pairs: Sequence[tuple[int, int]]) ->
     error /= marcher.yardstick(sizes, least_spread=1e-9)
     is_lost = (done.status == Status.OK) & ~_every(error < _LOST)
     status = jnp.where(is_lost, Status.INTEGRATION_FAILED, done.status)
-    return Sums(done.products, error, status)
+    return Sums(done.products, error, status, done.panels, done.position, done.log)
 
 
 class _Marcher:
-    def __init__(self, density: Density, arms: Arms, pairs: Sequence[tuple[int, int]]) -> None:
-        self._density, self._arms, self._pairs = density, arms, pairs
+    def __init__(
+        self, density: Density, arms: Arms, pairs: Sequence[tuple[int, int]], depth: Array | None
+    ) -> None:
+        self._density, self._arms, self._pairs, self._depth = density, arms, pairs, depth
         self._panels = panels_for(density, arms)
 
     def set_out(self) -> _March:
@@ -79,6 +95,8 @@ class _Marcher:
         status = jnp.where(arms.length > 0, _RUNNING, Status.OK)
         is_undefined = jnp.isnan(arms.length) | ~(arms.top > -np.inf)
         status = jnp.where(is_undefined, Status.DENSITY_UNDEFINED, status)
+        steps = self._panels.most + 2
+        log = Log(jnp.full((steps, *zero.shape), np.inf), jnp.zeros((steps, size, *zero.shape)))
         return _March(
             panels=jnp.array(0),
             position=zero,
@@ -91,6 +109,7 @@ class _Marcher:
             walls=zero,
             branch=zero.astype(int),
             status=jnp.where(arms.top == np.inf, Status.NO_FINITE_INTEGRAL, status),
+            log=None if self._depth is None else log,
         )
 
     def yardstick(self, sizes: Array, least_spread: float = 1e-3) -> Array:
@@ -123,7 +142,9 @@ class _Marcher:
         is_rough = running & is_finite & (last <= trial)
         rough = jnp.where(is_rough, jnp.maximum(march.rough, trial), march.rough)
         measure = self.yardstick(rough)
-        excesses = last / (panels.tolerance * march.slack * measure)
+        least = self._deepened(measure)
+        own = measure if self._depth is None else jnp.minimum(measure, least + added)
+        excesses = last / (panels.tolerance * march.slack * own)
         is_noise = _some((middle < 30 * last) & (last < _LOUDEST_NOISE * added) & (excesses > 0.1))
         excess = reduce(jnp.maximum, excesses)
         if density.horizon is not None:
@@ -132,7 +153,7 @@ class _Marcher:
         is_wall = ~is_finite
         if density.horizon is not None and not density.discrete:
             # A density that drops to nothing has overflowed, and what lies beyond is unknown.
-            is_wall |= _some((squares[0][:-1] > _NEGLIGIBLE * measure[0]) & (height[1:] == -np.inf))
+            is_wall |= _some((squares[0][:-1] > _NEGLIGIBLE * least[0]) & (height[1:] == -np.inf))
         accepted = running & ~is_wall & (excess <= 1)
 
         error, branch = last * jnp.clip(last / middle, panels.best_discount, 1), march.branch
@@ -145,11 +166,13 @@ class _Marcher:
             branch = jnp.where(march.position == 0, sides[NODES // 2], branch)
             astray = jnp.where(sides != branch, nodes.weights, 0)
             error += jnp.stack([jnp.sum(astray * square, axis=0) for square in squares])
+        if self._depth is not None:
+            error *= measure / own
 
         # One outcome may be impossible where its neighbours are not.
         ends = [square.max(axis=0) if density.discrete else square[-1] for square in squares]
         beyond = jnp.stack(ends) * nodes.tail_factor
-        has_faded = _every(beyond <= _NEGLIGIBLE * measure) & (nodes.distance[-1] >= arms.reach)
+        has_faded = _every(beyond <= _NEGLIGIBLE * least) & (nodes.distance[-1] >= arms.reach)
         has_faded &= ~(height[-1] > height[-2]) & (height[-1] < arms.summit - 10)
         walls = march.walls + is_wall
         status = jnp.where(march.panels >= panels.most, Status.INTEGRATION_FAILED, _RUNNING)
@@ -161,9 +184,14 @@ class _Marcher:
 
         growth = jnp.clip(0.9 * jax.lax.rsqrt(jnp.sqrt(jnp.sqrt(jnp.sqrt(excess)))), 0.2, 3)
         is_typical = accepted & _some(added > 0.01 * measure)
+        position = jnp.where(accepted, march.position + nodes.width, march.position)
+        log = march.log and Log(
+            march.log.positions.at[march.panels].set(position),
+            march.log.parts.at[march.panels].set(jnp.where(accepted, products[0], 0)),
+        )
         return _March(
             panels=march.panels + 1,
-            position=jnp.where(accepted, march.position + nodes.width, march.position),
+            position=position,
             width=nodes.width * jnp.where(is_wall, 0.3, growth),
             products=jnp.where(accepted, march.products + products, march.products),
             error=jnp.where(accepted, march.error + error, march.error),
@@ -173,7 +201,11 @@ class _Marcher:
             walls=walls,
             branch=branch,
             status=jnp.where(running, status, march.status),
+            log=log,
         )
+
+    def _deepened(self, measure: Array) -> Array:
+        return measure if self._depth is None else self._depth * measure + LEAST_MASS
 
     def _integrals(
         self, y: Array, height: Array, nodes: Nodes, rough: Array
@@ -186,7 +218,7 @@ class _Marcher:
         is_nil = (root == 0) | (nodes.weights == 0)
         squares = stop_gradient([jnp.where(is_nil, 0, factor**2) for factor in factors])
         # Far out in a tail, derivatives can overflow where the values are nothing.
-        least = 1e-9 * _NEGLIGIBLE * self.yardstick(rough)
+        least = 1e-9 * _NEGLIGIBLE * self._deepened(self.yardstick(rough))
         is_nil = reduce(jnp.logical_and, map(jnp.less_equal, squares, least))
         kept = jnp.stack([jnp.where(is_nil, 0, factor) for factor in factors])
         return list(stop_gradient(kept) ** 2), _gram(kept, stop_gradient(nodes.weights))

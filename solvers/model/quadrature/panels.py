@@ -72,12 +72,16 @@ class _Stretched:
         width = jnp.where(position < self._reach, jnp.minimum(width, self.first_width), width)
         is_last = 1.05 * width >= self._end - position
         width = jnp.where(is_last, self._end - position, width)
-        grown = expm1(position + width * self._nodes)
-        shrunk = 1 / (1 + grown)
-        distance = self._scale / 2 * grown * (1 + shrunk)
-        stretch = width * self._scale / 2 * (1 + grown + shrunk)
+        distance, slope = stretched(position + width * self._nodes, self._scale)
         weights = jnp.asarray(self._weights)
-        return Nodes(width, is_last, jnp.array(False), distance, stretch, weights, 1 / width)
+        return Nodes(width, is_last, jnp.array(False), distance, width * slope, weights, 1 / width)
+
+
+def stretched(position: Array, scale: Array) -> tuple[Array, Array]:
+    """Return scale * sinh(position) and its derivative, from one exponential."""
+    grown = expm1(position)
+    shrunk = 1 / (1 + grown)
+    return scale / 2 * grown * (1 + shrunk), scale / 2 * (1 + grown + shrunk)
 
 
 class _Outcomes:

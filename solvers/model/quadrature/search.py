@@ -1,4 +1,4 @@
-"""Find the peaks and the kinks of a density that comes with no hint of where it lies.
+"""Find the peaks, kinks and levels of a density that comes with no hint of where it lies.
 
 The searches run in asinh(y / unit), which gives every order of magnitude an equal share.
 """
@@ -20,6 +20,7 @@ _LOG_WIDTHS = (-100.0, 70.0)
 _WIDTH_HALVINGS = 9
 _ROOT_HALVINGS = 52
 _NEWTON_STEPS = 3  # each doubles the number of derivatives that are exact
+_MOST_SAFE_STEPS, _LAST_MOVE, _FINEST_MOVE = 120, 1e-8, 1e-15
 
 
 def find_peaks(log_weight: Curve, lower: Array, upper: Array, unit: float) -> Peak:
@@ -79,6 +80,38 @@ def find_roots(fixed: Curve, moving: Curve, lower: Array, upper: Array, unit: fl
         value, slope = jax.jvp(moving, (root,), (jnp.ones_like(root),))
         root = jnp.where(jnp.isfinite(value / slope), root - value / slope, root)
     return jnp.where(jnp.sign(at_lower) * jnp.sign(at_upper) <= 0, root, np.inf)
+
+
+def solve_rising(
+    function: Callable[[Array], tuple[Array, Array]],
+    bracket: tuple[Array, Array],
+    start: Array,
+    frame: Peak,
+) -> Array:
+    """Return where a rising function, of order 1, passes zero. It gives its value and its slope.
+
+    This is Newton's method, with a halving in place of any step that does not gain enough.
+    """
+
+    def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        count, going, w, low, high, last, before_last = state
+        value, slope = function(frame.centre + frame.width * jnp.sinh(w))
+        low, high = jnp.where(value < 0, w, low), jnp.where(value < 0, high, w)
+        move = jnp.where(value == 0, 0, -value / (slope * frame.width * jnp.cosh(w)))
+        is_good = (low <= w + move) & (w + move <= high) & (2 * jnp.abs(move) <= before_last)
+        is_good &= (value == 0) | (move != 0)
+        move = jnp.where(is_good, move, (low + high) / 2 - w)
+        has_converged = is_good & (jnp.abs(move) < _LAST_MOVE) & (jnp.abs(value) < _LAST_MOVE)
+        goes_on = going & ~has_converged & (jnp.abs(move) > _FINEST_MOVE * (0.1 + jnp.abs(w)))
+        return count + 1, goes_on, jnp.where(going, w + move, w), low, high, jnp.abs(move), last
+
+    low, high, w = jnp.broadcast_arrays(
+        *(jnp.arcsinh((y - frame.centre) / frame.width) for y in (*bracket, start))
+    )
+    w, wide = jnp.where((low < w) & (w < high), w, (low + high) / 2), 2 * (high - low)
+    first: tuple[Array, ...] = (jnp.array(0), high > low, w, low, high, wide, wide)
+    w = jax.lax.while_loop(lambda s: s[1].any() & (s[0] < _MOST_SAFE_STEPS), advance, first)[2]
+    return frame.centre + frame.width * jnp.sinh(w)
 
 
 def _bisect(is_short: Callable[[Array], Array], low: Array, high: Array, halvings: int) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
+from solvers.model.estimates import first_failure
 from solvers.model.expressions.evaluate import evaluate, rounding_errors
 from solvers.model.expressions.graph import Node, Op, number, walk
 from solvers.model.families.family import log_or_least, slope_of
@@ -79,6 +80,17 @@ class WrittenDensity:
         return [k for k in features.kinks(self.body) if not self.arguments.isdisjoint(walk([k]))]
 
     def __call__(self, inputs: Sequence[Array], varying: Sequence[int]) -> Outcome:
+        density, fault = self.density(inputs, varying)
+        outcome = by_quadrature(density, varying, self.order)
+        return outcome._replace(status=first_failure(fault, outcome.status))
+
+    @property
+    def most_modes(self) -> int:
+        """Allow for one that the form does not show."""
+        return 1 + max(len(self._components), 1)
+
+    def density(self, inputs: Sequence[Array], varying: Sequence[int]) -> tuple[Density, Array]:
+        """Return it with any fault that shows before it is integrated."""
         values = dict(zip(self.names, inputs, strict=True))
         fixed = stop_gradient(values)
         lower, upper = (self._limit(end, fixed) for end in ("lower", "upper"))
@@ -110,12 +122,12 @@ class WrittenDensity:
             partial(self._branch, fixed) if self.moving_kinks else None,
             _SURVEYED_LOGS if in_logs else FARTHEST,
             lambda y: rounding_errors([self._log_density], self._placed(fixed, y)[0])[0],
+            lambda y: self._placed(fixed, y)[1] + 0 * y,
         )
-        outcome = by_quadrature(density, varying, self.order)
-        status = jnp.where(is_unbounded, Status.NO_FINITE_INTEGRAL, outcome.status)
+        status = jnp.where(is_unbounded, Status.NO_FINITE_INTEGRAL, Status.OK)
         if self.moving_kinks:
             status = jnp.where(self._jumps(fixed, kinks, peaks), Status.MOVING_JUMP, status)
-        return outcome._replace(status=status)
+        return density, status
 
     def _placed(self, values: dict[str, Array], y: Array) -> tuple[dict[str, Array], Array | float]:
         """Return the values with the outcome among them, and the log of its derivative by y."""

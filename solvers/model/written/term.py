@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 from solvers.model.expressions import graph
+from solvers.model.expressions.graph import Node, Shape
 from solvers.model.expressions.parser import parse_expression
 from solvers.model.metrics import Entrywise
 from solvers.model.observations.statement import Statement
@@ -22,7 +24,31 @@ from solvers.spec import limits
 from solvers.spec.families import Domain
 
 
+class Reading(NamedTuple):
+    rule: WrittenDensity | None  # None if the density is free of the parameters
+    shape: Shape
+    arguments: list[Node]
+    inputs: list[Node]  # of the rule
+    conditions: list[Condition]
+
+
 def written_density(statement: Statement) -> Contribution:
+    rule, shape, arguments, inputs, conditions = read_density(statement)
+    if rule is None:
+        return Contribution([], conditions)
+    pairs, triples = (
+        tuple(
+            (at, statement.count) for at in combinations_with_replacement(range(len(arguments)), n)
+        )
+        for n in (2, 3)
+    )
+    metric = Entrywise(pairs, rule, tuple(inputs))
+    skewness = EntrywiseSkewness(triples, replace(rule, order=3), metric.inputs)
+    term = Term(shape, tuple(arguments), metric, skewness, pointer=statement.pointer)
+    return Contribution([term], conditions)
+
+
+def read_density(statement: Statement) -> Reading:
     spec, pointer = statement.spec, statement.pointer
     assert spec.log_density is not None
     ends = statement.limit_nodes
@@ -39,7 +65,7 @@ def written_density(statement: Statement) -> Contribution:
     complaint = "each part of the `log_density` that is free of the outcome must be finite"
     conditions = [Condition(node, Domain.REAL, complaint, pointer) for node in inputs + dropped]
     if not arguments:
-        return Contribution([], conditions)
+        return Reading(None, (), [], [], conditions)
     remedy = "Gather those that move together, such as a regression's, in one expression."
     what = "separate ways in which the parameters enter the density"
     limits.require_within(len(arguments), limits.DENSITY_ARGUMENTS, what, remedy, pointer)
@@ -57,16 +83,7 @@ def written_density(statement: Statement) -> Contribution:
     for index in () if ends or spec.discrete else range(len(inputs)):
         if is_location(placeholder(index), body, OUTCOME):
             inputs[index] = graph.number(0)
-    pairs, triples = (
-        tuple(
-            (at, statement.count) for at in combinations_with_replacement(range(len(arguments)), n)
-        )
-        for n in (2, 3)
-    )
-    metric = Entrywise(pairs, rule, (*inputs, *ends.values()))
-    skewness = EntrywiseSkewness(triples, replace(rule, order=3), metric.inputs)
-    term = Term(shape, tuple(arguments), metric, skewness, pointer=pointer)
-    return Contribution([term], conditions)
+    return Reading(rule, shape, arguments, [*inputs, *ends.values()], conditions)
 
 
 def _require_regular(rule: WrittenDensity, statement: Statement) -> None:

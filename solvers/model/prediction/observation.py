@@ -1,0 +1,222 @@
+"""Pick the observation to predict: one row of a statement, or a few independent ones."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from jax import Array
+
+from solvers.model.expressions import graph
+from solvers.model.expressions.graph import ExpressionError, Node, Shape
+from solvers.model.expressions.parser import parse_distribution
+from solvers.model.families import FORMULAS
+from solvers.model.model import Model
+from solvers.model.observations.read import read_observation
+from solvers.model.observations.rules import lane_numbers
+from solvers.model.observations.statement import Statement
+from solvers.model.observations.zeros import without_dead_rows
+from solvers.model.prediction.covariates import Covariates
+from solvers.model.quadrature.density import Density
+from solvers.model.terms import Condition
+from solvers.model.written.rule import WrittenDensity
+from solvers.model.written.term import read_density
+from solvers.spec import limits
+from solvers.spec.errors import Refusal, listed, pointer_to, quoted, suggestion
+from solvers.spec.families import FAMILIES
+from solvers.spec.model import ObservationSpec
+from solvers.spec.priors import PredictiveCriterion
+from solvers.spec.status import Status
+
+MULTI_NORMAL = "multi_normal"
+_PICK = re.compile(r"\s*(\w+)\s*(?:\[\s*(\d{1,9})\s*\]\s*)?")
+
+
+@dataclass(frozen=True)
+class Named:
+    """A family as a law: its inputs are its arguments, and then any limits that truncate it."""
+
+    family: str
+    limits: tuple[str, ...] = ()
+
+    @property
+    def most_modes(self) -> int:
+        return 2 if self.family == "von_mises" else 1  # the cut in the circle may split it
+
+    @property
+    def lane_numbers(self) -> int:
+        return lane_numbers(anchors=self.most_modes, scores=2)
+
+    def density(self, inputs: Sequence[Array], varying: Sequence[int]) -> tuple[Density, Status]:
+        shape, count = FORMULAS[self.family].shape, len(inputs) - len(self.limits)
+        assert shape is not None
+        ends = dict(zip(self.limits, inputs[count:], strict=True))
+        return shape.density(inputs[:count], varying, **ends), Status.OK
+
+
+class Component(NamedTuple):
+    law: Named | WrittenDensity
+    arguments: tuple[Node, ...]
+    inputs: tuple[Node, ...]  # of the law
+
+    @property
+    def varying(self) -> tuple[int, ...]:
+        return tuple(a for a, node in enumerate(self.arguments) if node.parameters)
+
+
+class NewObservation(NamedTuple):
+    model: Model  # with the constants and the conditions of the new observation
+    components: list[Component]
+    picked: str | list[str]
+    warnings: list[str]
+
+
+class _Rows(NamedTuple):
+    shape: Shape
+    component: Component  # of every row at once
+
+
+def read_new_observation(model: Model, spec: PredictiveCriterion, role: str) -> NewObservation:
+    """`role` is the field of the request that holds the criterion."""
+    pointer = pointer_to(role, "observation")
+    picks = _picks(model, spec, pointer)
+    covariates = Covariates(model, [position for position, _ in picks], spec.at, role)
+    try:
+        statements = covariates.statements()
+        read = [_read(statement, covariates) for statement in statements]
+    except (Refusal, ExpressionError) as fault:
+        detail = fault.detail if isinstance(fault, Refusal) else f"{fault}."
+        detail = f"With the values in `at`, the observation cannot be read. {detail}"
+        raise Refusal("invalid_observation", detail, pointer_to(role, "at")) from None
+
+    components: list[Component] = []
+    for statement, (rows, _), (_, row) in zip(statements, read, picks, strict=True):
+        name, count = statement.spec.name, math.prod(rows.shape)
+        _require_predictable(name, rows.component, spec, len(picks), pointer)
+        if row is not None and row >= count and rows.component.law != Named(MULTI_NORMAL):
+            detail = f"{name} has {count} row(s), counted from 0, so there is no row {row}."
+            raise Refusal("invalid_observation", detail, pointer)
+        most = limits.COMPONENTS if spec.region == "hpd" else 1
+        if row is None and len(components) + count > most:
+            raise _several_rows(name, count, covariates, spec, pointer)
+        components += [_row_of(rows, k) for k in (range(count) if row is None else [row])]
+    remedy = "Pick fewer rows."
+    limits.require_within(len(components), limits.COMPONENTS, "components", remedy, pointer)
+
+    names = [s.spec.name for s in statements]
+    picked = spec.observation or (names if names[1:] else names[0])
+    warnings = []
+    if components[1:] and spec.observation is None:
+        warnings.append(
+            f"The region is a joint one, for the {len(components)} components of {listed(names)}. "
+            f"For one of them alone, give an `observation` such as {names[0] + '[0]'!r}."
+        )
+    conditions = [condition for _, own in read for condition in own]
+    extended = model.with_constants(covariates.constants).with_conditions(conditions)
+    return NewObservation(extended, components, picked, warnings)
+
+
+def _picks(model: Model, spec: PredictiveCriterion, pointer: str) -> list[tuple[int, int | None]]:
+    """Return the position of each statement, and its row if one is named."""
+    if model.spec.observations is None:
+        detail = (
+            "A predictive prior needs the distribution of the next observation, which the "
+            "information does not determine. Give `observations` in its place."
+        )
+        raise Refusal("observations_needed", detail, "/model/information")
+    names = [observation.name for observation in model.spec.observations]
+    continuous = [o.name for o in model.spec.observations if not _is_discrete(o, model)]
+    given = [spec.observation] if isinstance(spec.observation, str) else spec.observation
+    is_joint = spec.region == "hpd" and continuous == names and len(names) <= limits.COMPONENTS
+    if given is None and names[1:] and continuous and not is_joint:
+        detail = f"Say which `observation` is to be predicted. Choose from: {listed(continuous)}."
+        raise Refusal("observation_needed", detail, pointer)
+    picks = []
+    for text in given or names:
+        match = _PICK.fullmatch(text)
+        if not match or match[1] not in names:
+            detail = f"{quoted(text)} is not an observation or a row. {suggestion(text, names)}"
+            raise Refusal("unknown_name", detail, pointer)
+        if match[1] not in continuous:
+            detail = (
+                f"{match[1]} is discrete, and predictive matching needs a continuous observation: "
+                "the coverage of a count moves in steps, which no prior removes. "
+            ) + (f"Choose from: {listed(continuous)}." if continuous else "Use `jeffreys`.")
+            raise Refusal("discrete_observation", detail, pointer)
+        picks.append((names.index(match[1]), None if match[2] is None else int(match[2])))
+    if picks[1:] and spec.region != "hpd":
+        detail = 'A quantile is that of one observation. Name one, or give "region": "hpd".'
+        raise Refusal("invalid_observation", detail, pointer)
+    return picks
+
+
+def _is_discrete(observation: ObservationSpec, model: Model) -> bool:
+    if observation.distribution is None:
+        return observation.discrete
+    return FAMILIES[parse_distribution(observation.distribution, model.scope, "")[0]].discrete
+
+
+def _read(statement: Statement, covariates: Covariates) -> tuple[_Rows, list[Condition]]:
+    law: Named | WrittenDensity
+    if statement.spec.distribution is None:
+        rule, shape, arguments, inputs, conditions = read_density(statement)
+        law = rule or Named("")
+    else:
+        conditions = read_observation(statement).conditions
+        name, arguments = parse_distribution(statement.spec.distribution, statement.scope, "")
+        law = Named(name, tuple(statement.limits))
+        arguments = without_dead_rows(arguments, statement.constants)
+        if name == MULTI_NORMAL:  # the mean moves the region, and leaves its volume
+            arguments = arguments[1:]
+        inputs = [*arguments, *statement.limit_nodes.values()]
+        shape = arguments[0].shape[:-2] if name == MULTI_NORMAL else graph.common_shape(inputs)
+    component = Component(law, *(tuple(map(covariates.adopted, n)) for n in (arguments, inputs)))
+    conditions = [
+        replace(c, value=covariates.adopted(c.value), complaint=f"{c.complaint}, for the new one")
+        for c in conditions
+    ]
+    return _Rows(shape, component), conditions
+
+
+def _require_predictable(
+    name: str, component: Component, spec: PredictiveCriterion, statements: int, pointer: str
+) -> None:
+    if component.law != Named(MULTI_NORMAL):
+        if component.varying:
+            return
+        detail = f"{name} does not depend on the parameters, so no prior changes its prediction."
+    elif spec.region != "hpd":
+        detail = f'{name} is a vector, and has no quantiles. Give "region": "hpd".'
+    elif statements > 1:
+        detail = f"{name} is a multi_normal vector. Predict it by itself."
+    else:
+        return
+    raise Refusal("invalid_observation", detail, pointer)
+
+
+def _several_rows(
+    name: str, count: int, covariates: Covariates, spec: PredictiveCriterion, pointer: str
+) -> Refusal:
+    remedy = f"Pick one as the `observation`, such as {name + '[0]'!r}"
+    if missing := [constant for constant in covariates.by_row if constant not in spec.at]:
+        remedy += f", or give the new observation's {listed(missing)} in `at`"
+    joint = f" A joint region takes up to {limits.COMPONENTS}." * (spec.region == "hpd")
+    detail = f"{name} has {count:,} rows, which differ.{joint} {remedy}."
+    return Refusal("observation_needed", detail, pointer)
+
+
+def _row_of(rows: _Rows, row: int) -> Component:
+    law, *lists = rows.component
+    if law == Named(MULTI_NORMAL):
+        (matrix,) = rows.component.arguments
+        matrix = graph.take(matrix, lambda at: at[row]) if rows.shape else matrix
+        return Component(law, (matrix,), (matrix,))
+
+    def element(node: Node) -> Node:
+        if not node.shape:
+            return node
+        return graph.take(node, lambda at: np.broadcast_to(at, rows.shape).flat[row])
+
+    return Component(rows.component.law, *(tuple(map(element, nodes)) for nodes in lists))

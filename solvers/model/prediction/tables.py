@@ -1,0 +1,155 @@
+"""Shifting or rescaling an outcome changes no probability, so most families need one table.
+
+It holds the shares of a standard member against the logarithm of its shape. The solver then runs
+with no quadrature inside it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.lax import stop_gradient
+from numpy.polynomial.chebyshev import cheb2poly
+
+from solvers.model.expressions import graph
+from solvers.model.expressions.evaluate import Values, evaluate
+from solvers.model.expressions.graph import Node, Op
+from solvers.model.families import FORMULAS
+from solvers.model.families.family import Symmetry
+from solvers.model.model import Model
+from solvers.model.piecewise import TERMS, Samples, fit_pieces
+from solvers.model.prediction.observation import Component, Named
+from solvers.model.prediction.rules import Integrated
+from solvers.model.programs import compiled
+from solvers.model.quadrature.regions import Shares
+from solvers.spec.families import FAMILIES, Domain
+from solvers.spec.fields import Floats
+from solvers.spec.priors import Region
+from solvers.spec.status import Status
+
+_EDGES = np.arange(-14.0, 21, 2)
+_TARGET = 1e-13
+_SLOPE_ERROR = 100  # times the last coefficients, over the piece's radius
+_PADDED_TO = 128  # pieces, so that a new level seldom compiles
+_TO_POWERS = np.array([np.pad(cheb2poly(row), (0, TERMS))[:TERMS] for row in np.eye(TERMS)])
+_ONE = graph.number(1)
+
+
+class _Member(NamedTuple):
+    """How one component follows from a standard member of its family."""
+
+    standard: Component  # with the table's variable for its shape
+    shape: Node  # positive
+    units: tuple[Node, ...]  # that divide the shares
+
+
+def tabulated_rule(
+    components: Sequence[Component], region: Region, model: Model
+) -> "Tabulated | None":
+    """Return None unless at most one shape depends on the parameters."""
+    members: list[_Member] = []
+    for component in components:
+        law = component.law
+        symmetry = FORMULAS[law.family].symmetry if isinstance(law, Named) else None
+        if not isinstance(law, Named) or symmetry is None or law.limits:
+            return None
+        if symmetry.is_rotation and region == "quantile":
+            return None
+        members.append(_member(component, law, symmetry, len(members)))
+    moving = {member.shape for member in members if member.shape.parameters}
+    if len(moving) > 1:
+        return None
+    fixed = [
+        np.nan if m.shape in moving else model.value_at(m.shape, model.reference) for m in members
+    ]
+    return Tabulated(
+        Integrated(tuple(components), region).arguments,
+        tuple(unit for member in members for unit in member.units),
+        next(iter(moving), None),
+        _Standard(Integrated(tuple(member.standard for member in members), region)),
+        np.array(fixed, dtype=float)[:, None],
+    )
+
+
+def _member(component: Component, law: Named, symmetry: Symmetry, position: int) -> _Member:
+    arguments, own = component.arguments, Node(Op.PARAMETER, (), payload=f"shape {position}")
+    scale = _ONE if symmetry.scale is None else arguments[symmetry.scale]
+    inputs = [graph.number(a != symmetry.location) for a in range(len(arguments))]
+    units, shape = [scale] * len(arguments), _ONE
+    if (a := symmetry.shape) is not None:
+        shape, inputs[a] = arguments[a], own
+        if symmetry.shape_has_unit:
+            shape = graph.operate("/", shape, scale)
+        else:
+            units[a] = _ONE
+        if [*FAMILIES[law.family].arguments.values()][a] == Domain.REGULAR_TAIL:
+            half = graph.number(0.5)
+            shape, inputs[a] = graph.operate("+", shape, half), graph.operate("-", own, half)
+    marks = tuple(own if node.parameters else _ONE for node in arguments)
+    varying = component.varying
+    return _Member(Component(law, marks, tuple(inputs)), shape, tuple(units[a] for a in varying))
+
+
+@dataclass(frozen=True)
+class _Standard:
+    """The shares of the standard members, at a batch of their shapes."""
+
+    rule: Integrated
+
+    @property
+    def working_numbers(self) -> int:
+        return self.rule.lane_numbers
+
+    def __call__(self, shapes: Array, log_odds: Array) -> Shares:
+        values = {f"shape {position}": row for position, row in enumerate(shapes)}
+        return self.rule(values, log_odds, shapes.shape[-1])
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """Its levels are a table. Each row is a piece: its place, error and status, and its series."""
+
+    arguments: tuple[Node, ...]
+    units: tuple[Node, ...]
+    shape: Node | None
+    standard: _Standard
+    fixed: Floats = field(compare=False)  # each component's shape, or NaN where it varies
+    lane_numbers = 0
+
+    def for_levels(self, log_odds: Floats) -> Floats:
+        def sample(places: Floats) -> Samples:
+            shapes = np.where(np.isnan(self.fixed), np.exp(places), self.fixed)
+            value, size, error, _, status = compiled(self.standard)(shapes, log_odds[:, None])
+            values, scales = (np.reshape([x, size], (-1, len(places))) for x in (value, size))
+            return Samples(values, scales, np.asarray(error), np.asarray(status))
+
+        if self.shape is None:
+            values, _, error, status = sample(np.zeros(1))
+            return np.concatenate([[0, 1], error, status, values[:, 0]])[None]
+        centres, radii, series, tails, error, status = fit_pieces(sample, _EDGES, _TARGET)
+        powers = np.einsum("kn,kcp->ncp", _TO_POWERS, series).reshape(-1, len(centres))
+        error = error + _SLOPE_ERROR * tails / radii
+        table = np.vstack([centres - radii, radii, error, status, powers]).T
+        return np.pad(table, ((0, -len(table) % _PADDED_TO), (0, 0)), mode="edge")
+
+    def __call__(self, values: Values, levels: Array, points: int) -> Shares:
+        table, is_inside = levels[..., 0], jnp.array([True])
+        if self.shape is None:
+            _, _, error, status, *_ = row = table.T
+            columns = row[4:]
+        else:
+            place = jnp.log(evaluate([self.shape], values)[0])
+            is_inside = (place >= _EDGES[0]) & (place <= _EDGES[-1])
+            index = jnp.searchsorted(table[1:, 0], stop_gradient(place), method="scan_unrolled")
+            row = table[index].T
+            (start, radius, error, status), powers = row[:4], row[4:].reshape(TERMS, -1, points)
+            within, columns = (place - start) / radius - 1, powers[-1]
+            for coefficients in powers[-2::-1]:
+                columns = columns * within + coefficients
+        units = jnp.stack([jnp.broadcast_to(u, points) for u in evaluate(self.units, values)])
+        value, size = columns.reshape(2, len(units), -1, columns.shape[-1]) / units[:, None]
+        status = jnp.where(is_inside & (status == Status.OK), Status.OK, Status.NO_REGION)
+        return Shares(value, size, error, 0 * status, status)
