@@ -106,7 +106,8 @@ class Sampler:
             self._lengths[letters].prod(axis=0) * rate ** (len(word) - 1) if word[1:] else rate
         )
         is_exactly_zero = (own == 0) & (divergence == 0) & (velocity_error == 0)
-        natural = np.where(is_exactly_zero, np.inf, np.maximum(own, natural))
+        # Where all the fields vanish, nothing varies that could set a scale.
+        natural = np.where(is_exactly_zero | here.vanishes.all(), np.inf, np.maximum(own, natural))
         floors = velocity_floor, divergence_floor
         return Row(self._whitened(velocity), divergence, *floors, natural, natural * rate)
 

@@ -5,9 +5,12 @@ from typing import Any, NamedTuple, Protocol
 
 from jax import Array
 
+from solvers.model.expressions.graph import Node, Op
 from solvers.model.model import Formulas, Inputs
 
 _VANISHING = 1e-6
+# Stands for a flow's measure in the equation of a surface.
+MEASURE = Node(Op.PARAMETER, (), payload="flow measure")
 
 
 class Flow(NamedTuple):
@@ -22,6 +25,8 @@ class Flow(NamedTuple):
     noise: Any  # relative rounding error
     branch: Any  # changes where a field may be discontinuous
     status: Any
+    # (2, points): a quantity that is monotone along the first field, and its slope along it.
+    measure: Any = None
 
     @property
     def by_field(self) -> tuple[Any, ...]:

@@ -73,16 +73,17 @@ class PredictiveFields:
         points, ascents = theta.shape[-1], [Ascent(rows, information) for rows in self._rows]
         directions = [information.flat(ascent.direction, points) for ascent in ascents]
 
-        def shares_at(moved: Array) -> tuple[Array, Shares]:
+        def shares_at(moved: Array) -> tuple[tuple[Array, Array], Shares]:
             values = self.formulas.values(moved, inputs)
             shares = self.rule(values, values[self.levels], points)
-            return shares.value, shares
+            measure = jnp.zeros(1) if shares.measure is None else shares.measure[0]
+            return (shares.value, measure), shares
 
-        slopes, shares = unfused(
+        (slopes, rises), shares = unfused(
             lambda pair: along_each(shares_at, *pair), (theta, jnp.stack(directions))
         )
         velocity, divergence, _, divergence_size = flow.by_field
-        square = jnp.zeros_like(divergence)
+        square, rise = jnp.zeros_like(divergence), jnp.zeros_like(divergence)
         for d, (ascent, rows) in enumerate(zip(ascents, self._rows, strict=True)):
             slots = [k for k, node in enumerate(self.rule.arguments) if node in rows.arguments]
             share, size, slope = (sum(x[k] for k in slots) for x in (*shares[:2], slopes[d]))
@@ -90,6 +91,7 @@ class PredictiveFields:
             velocity += jnp.asarray(share)[:, None] * directions[d]
             divergence += share * own + slope
             divergence_size += (abs(share) + size) * own_size + abs(slope)
+            rise += share * rises[d]
             square += (share**2 + size**2) * ascent.variance
 
         size = jnp.where(square == 0, 1, jnp.sqrt(square))
@@ -98,6 +100,9 @@ class PredictiveFields:
         status = first_failure(
             flow.status, shares.status, jnp.where(is_finite, Status.OK, Status.NO_REGION)
         )
+        measure = None
+        if shares.measure is not None and self.count == 1:
+            measure = jnp.vstack(jnp.broadcast_arrays(shares.measure, rise / unit))
         return flow._replace(
             velocity=velocity / unit[:, None],
             divergence=divergence / unit,
@@ -106,4 +111,5 @@ class PredictiveFields:
             noise=flow.noise + shares.error,
             branch=flow.branch + shares.crease % CREASES,
             status=status,
+            measure=measure,
         )

@@ -41,7 +41,7 @@ def fit_pieces(sample: Callable[[Floats], Samples], edges: Floats, target: float
         found = sample((centres + radii * _NODES[:, None]).ravel())
         values, scales, error, status = (a.reshape(*a.shape[:-1], TERMS, -1) for a in found)
         series = np.einsum("kn,cnp->kcp", _TO_SERIES, values)
-        tails = (np.abs(series[-2:]).sum(axis=0) / scales.min(axis=1)).max(axis=0)
+        tails = np.fmax.reduce(np.abs(series[-2:]).sum(axis=0) / scales.min(axis=1))
         error, is_good = error.max(axis=0), status == Status.OK
         is_rough = tails > np.maximum(target, _SHARE_OF_ERROR * error)
         is_partly_good = is_good.any(axis=0) & (halvings < _HALVINGS_AT_A_FAILURE)

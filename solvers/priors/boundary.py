@@ -1,13 +1,15 @@
 """Settle the boundary of a matching prior. Nothing here looks at the grid."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from solvers.equations.brackets import Bracketed
 from solvers.equations.field import Flow, length
+from solvers.equations.predictive import PredictiveFields
 from solvers.model.dense import DenseInformation
 from solvers.model.model import Model, kinks_of
 from solvers.model.programs import compiled
@@ -17,7 +19,7 @@ from solvers.priors import candidates, closed_form
 from solvers.priors.criteria import Criterion
 from solvers.priors.evidence import EVERY_PRIOR_MATCHES
 from solvers.priors.existence import Existence, Frame, examine
-from solvers.priors.matching import Transported, TransportedPrior, Verified
+from solvers.priors.matching import SolvedPrior, Transported, TransportedPrior, Verified
 from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import probes
 from solvers.priors.residual import Inspection, Residual
@@ -33,6 +35,10 @@ _TANGENT = 1e-9
 _NOISE_MARGIN = 10
 _TELLING = 1e-6  # with a larger error, a residual that looks like zero verifies nothing
 _BESIDE = 1e-4  # of the way from the reference to a probe
+_SINGULAR = (
+    "The field of this `level` is singular near the reference: it changes sign. The prior has "
+    "values on the reference's side only, and as a rule is infinite at that place."
+)
 
 
 def matching_prior(
@@ -50,14 +56,16 @@ def matching_prior(
     # A jump is a source that no pointwise residual shows.
     is_solution = is_vacuous or (not has_kinks and _solves_equation(site.nearby))
     if spec.boundary.surface is None and is_solution:
-        return Prior(model, spec, Verified(site.boundary), site.inputs, warnings)
+        density = Verified(site.boundary)
+        return SolvedPrior(model, spec, density, site.inputs, warnings, is_smooth=not has_kinks)
 
-    span = _span_of(site.existence, criterion) if fields.names[1:] else Span(fields, 1, interests)
+    span = Span(fields, 1, interests, criterion.measure)
+    span = _span_of(site.existence, criterion) if fields.names[1:] else span
     if spec.boundary.surface is None:
         surfaces = (site.surface(text, span) for text in site.candidates(span))
         skipped = span.rank > 1 and not site.has_full_rank  # no path leads from such a reference
         surface, doubts = _first_reached(surfaces, site.regular_probes[:, int(skipped) :])
-        warnings += doubts
+        warnings += [_SINGULAR] if model.space.size == 1 and site.turns_back else doubts
     else:
         surface = site.surface(spec.boundary.surface, span)
         if span.rank > 1 or not surface.transport.monotone:
@@ -108,6 +116,13 @@ class _Site:
         is_nil = (length(flow.velocity, flow.spread) <= floor) & flow.vanishes
         return bool(is_nil[:, flow.status == Status.OK].all())
 
+    @property
+    def turns_back(self) -> bool:
+        """Whether a predictive field points both ways along the first parameter."""
+        flow = self.nearby.flow
+        is_predictive = isinstance(self.boundary.fields, PredictiveFields)
+        return is_predictive and len({*(flow.velocity[0, 0, flow.status == Status.OK] > 0)}) > 1
+
     @cached_property
     def existence(self) -> Existence:
         return examine(self._model, self.boundary.fields, self._flow_at, self._reference)
@@ -126,17 +141,26 @@ class _Site:
                 found = examine(model, self.boundary.fields, self._flow_at, beside)
                 frame = found.frames[0] if len(found.basis) == span.rank else frame
             return candidates.for_several_fields(model, span.interests, places, frame)
-        if span.interests:  # the gradient is at hand, so the information need not be compiled
-            frame = Frame(reference, flow.velocity[..., 0], flow.spread[:, 0], np.empty(0))
-            return candidates.for_one_field(model, span.interests, frame)
-        frames = self.existence.frames if self.boundary.fields.names[1:] else None
-        if frames is None:
-            probe = np.argmax((flow.status == Status.OK) & ~flow.vanishes[0])
-            point = self.probes[:, probe]
-            matrix = compiled(DenseInformation(model.formulas))(point[:, None], self.inputs).matrix
-            parts = flow.velocity[..., probe], flow.spread[:, probe], np.asarray(matrix)[..., 0]
-            frames = [Frame(point, *parts)]
-        return candidates.for_one_field(model, (), frames[0])
+        probe = int(np.argmax((flow.status == Status.OK) & ~flow.vanishes.all(axis=0)))
+        point, spread = self.probes[:, probe], flow.spread[:, probe]
+        if span.interests:
+            return candidates.for_an_interest(
+                model, span.interests[0], point, flow.velocity[0, :, probe] / spread
+            )
+        levels = []
+        if span.measure and len(point) > 1 and np.isfinite(level := flow.measure[0, probe]):
+            levels.append(candidates.level_of(span.measure, level))
+        return chain(levels, self._planes(probe))
+
+    def _planes(self, probe: int) -> Iterator[str]:
+        if self.boundary.fields.names[1:]:
+            frame = self.existence.frames[0]
+        else:
+            flow, theta = self.nearby.flow, self.probes[:, [probe]]
+            matrix = compiled(DenseInformation(self._model.formulas))(theta, self.inputs).matrix
+            parts = theta, flow.velocity[..., [probe]], flow.spread[:, [probe]], np.asarray(matrix)
+            frame = Frame(*(part[..., 0] for part in parts))
+        yield from candidates.for_a_prediction(self._model, frame)
 
     def surface(self, text: str | list[str], span: Span) -> Surface:
         surface = read_surface(text, self._model, span, self.inputs)

@@ -18,27 +18,37 @@ _COORDINATE_PLANES = 3
 _DIGITS, _DIGITS_BESIDE = 7, 3
 
 
-def for_one_field(model: Model, interests: Sequence[Node], frame: Frame) -> Iterator[str]:
-    """Yield surfaces through the frame's point.
+def for_an_interest(
+    model: Model, interest: Node, reference: Floats, heading: Floats
+) -> Iterator[str]:
+    """Yield surfaces through the reference.
 
     They are the interest's level surface, its tangent plane in unconstrained coordinates, and
-    the coordinate planes that the field crosses most steeply. With no interest, the plane is that
-    of the quantile or the volume, whose gradient is in proportion to I times the field.
+    the coordinate planes that the field crosses most steeply.
     """
-    reference, theta = frame.point, frame.point[:, None]
-    steepness = np.abs(frame.velocities[0]) / frame.spread
-    stretch = model.bounds.stretch(theta)[:, 0]
-    yield from _levels(model, interests[:1], reference)
-    if interests:
-        gradient = compiled(Gradient(Scalar(model.formulas, core_of(interests[0]).node)))
-        slopes = np.asarray(gradient(theta, model.inputs))[:, 0] / stretch
-    else:
-        (slopes,) = _orthogonal_planes(model, frame, _DIGITS)
-    if np.count_nonzero(slopes) > 1 and (plane := _plane(model, slopes, reference)):
+    yield from _levels(model, [interest], reference)
+    theta = reference[:, None]
+    gradient = compiled(Gradient(Scalar(model.formulas, core_of(interest).node)))
+    slopes = (gradient(theta, model.inputs) / model.bounds.stretch(theta))[:, 0]
+    yield from _planes(model, slopes, reference, heading)
+
+
+def for_a_prediction(model: Model, frame: Frame) -> Iterator[str]:
+    """Yield the same planes for a quantile or a volume, whose gradient is along I v."""
+    (slopes,) = _orthogonal_planes(model, frame, _DIGITS)
+    return _planes(model, slopes, frame.point, frame.velocities[0] / frame.spread)
+
+
+def level_of(name: str, level: float | Floats) -> str:
+    return f"{name} = {_number(level)}"
+
+
+def _planes(model: Model, slopes: Floats, point: Floats, heading: Floats) -> Iterator[str]:
+    if np.count_nonzero(slopes) > 1 and (plane := _plane(model, slopes, point)):
         yield plane
-    for row in np.argsort(-steepness, kind="stable")[:_COORDINATE_PLANES]:
-        if steepness[row] > 0:
-            yield _coordinate_plane(model, row, reference)
+    for row in np.argsort(-np.abs(heading), kind="stable")[:_COORDINATE_PLANES]:
+        if heading[row] != 0:
+            yield _coordinate_plane(model, row, point)
 
 
 def for_several_fields(
@@ -84,7 +94,7 @@ def _levels(model: Model, interests: Sequence[Node], point: Floats) -> list[str]
     for core, wrapped, _ in map(core_of, interests):
         written = next(filter(model.scope.source_of, (core, *wrapped)))
         if np.isfinite(level := model.value_at(written, point)):
-            equations.append(f"{model.scope.source_of(written)} = {_number(level)}")
+            equations.append(level_of(f"{model.scope.source_of(written)}", level))
     return equations
 
 
@@ -102,7 +112,7 @@ def _plane(model: Model, slopes: Floats, point: Floats) -> str:
 
 
 def _coordinate_plane(model: Model, row: int, point: Floats) -> str:
-    return f"{model.space.labels[row]} = {_number(point[row])}"
+    return level_of(model.space.labels[row], point[row])
 
 
 def _unconstrained(model: Model, row: int) -> str:

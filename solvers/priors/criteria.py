@@ -24,6 +24,7 @@ _EVERY_LEVEL = [0.83, 0.21, 0.54, 0.968, 0.043, 0.37, 0.71, 0.994, 0.008]
 _EVERY_LEVEL += [0.12, 0.91, 0.29, 0.62, 0.46, 0.77, 0.075, 0.943, 0.018]
 _FEWEST_LEVELS, _SPARE_LEVELS = 7, 3
 _LETTERS = {"quantile": "mu", "hpd": "xi"}
+_MEASURES = {"quantile": "quantile", "hpd": "volume"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Criterion:
     echo: dict[str, Any] = field(default_factory=dict)  # what the specification left open
     warnings: list[str] = field(default_factory=list)
     observation: NewObservation | None = None
+    measure: str | None = None  # what a surface calls the quantile or the volume
 
     @property
     def remedy(self) -> str:
@@ -71,7 +73,10 @@ def at_levels(
     model = new.model.with_constants({name: rule.for_levels(logit(np.array(levels)))})
     names = tuple(f"{_LETTERS[region]}({level})" for level in levels)
     fields = PredictiveFields(model.formulas, rule, name, len(levels), names)
-    return Criterion(model, fields, (), {"observation": new.picked}, new.warnings, new)
+    is_measured = len(levels) == len(new.components) == 1
+    is_free = _MEASURES[region] not in model.scope.nodes
+    measure = _MEASURES[region] if is_measured and is_free else None
+    return Criterion(model, fields, (), {"observation": new.picked}, new.warnings, new, measure)
 
 
 def unscaled(fields: Fields) -> Fields:

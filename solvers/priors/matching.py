@@ -40,9 +40,8 @@ class Verified:
         # Independence mixes a point with the reference, and the mixture alone may be at fault.
         is_far = (flow.status == Status.OK) & jnp.isin(prior.status, jnp.array(FAULTS_OF_A_DENSITY))
         status = jnp.where(mismatched | is_far, Status.SURFACE_NEEDED, prior.status)
-        return prior._replace(
-            status=jnp.where(flow.status == Status.INVALID_MODEL, flow.status, status)
-        )
+        is_fatal = jnp.isin(flow.status, jnp.array([Status.INVALID_MODEL, *FAULTS_OF_A_DENSITY]))
+        return prior._replace(status=jnp.where(is_fatal, flow.status, status))
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,9 @@ class Transported:
 
 
 @dataclass(frozen=True)
-class TransportedPrior(Prior):
-    density: Transported
+class SolvedPrior(Prior):
+    """It is costly at each point, and smooth, so many points are interpolated from few."""
+
     # A kink could lie between the nodes of an interpolant, unseen.
     is_smooth: bool = True
 
@@ -77,15 +77,30 @@ class TransportedPrior(Prior):
     def chunk_size(self, points: Points, feet: bool = False) -> int:
         return _INTERPOLATED_CHUNK if self._interpolates(points, feet) else self._solved_at_once
 
+    def _interpolates(self, points: Points, feet: bool) -> bool:
+        return self.is_smooth and not feet and may_interpolate(points)
+
+    @property
+    def _solved_at_once(self) -> int:
+        return points_per_chunk(self.density.working_numbers, passes=1)
+
+    def _solve_each(
+        self, points: Points, tolerance: float, at_nodes: bool = False, feet: bool = False
+    ) -> Estimates:
+        pieces = points.pieces(self._solved_at_once)
+        return Estimates.joined([Prior.evaluate(self, piece, tolerance) for piece in pieces])
+
+
+@dataclass(frozen=True)
+class TransportedPrior(SolvedPrior):
+    density: Transported
+
     def settle(self, attempt: Attempt, theta: Floats, tolerance: float) -> Estimates:
         estimates = refined(attempt, theta, tolerance)
         if isinstance(self.density.transport, Paths):
             move, solve = np.asarray(self.inputs.constants[TYPICAL_MOVE]), partial(refined, attempt)
             fill_gaps(estimates, solve, theta, self.model.bounds, move, tolerance)
         return estimates
-
-    def _interpolates(self, points: Points, feet: bool) -> bool:
-        return self.is_smooth and not feet and may_interpolate(points)
 
     @property
     def _solved_at_once(self) -> int:

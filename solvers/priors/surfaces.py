@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from solvers.equations.field import Fields
+from solvers.equations.field import MEASURE, Fields
 from solvers.model.expressions import graph
 from solvers.model.expressions.graph import Node, Op
 from solvers.model.expressions.monotone import core_of, solved_for_core
@@ -27,6 +27,7 @@ class Span:
     fields: Fields  # a basis, and then the criterion's other fields
     rank: int
     interests: tuple[Node, ...]
+    measure: str | None = None  # the name of the flow's measure, if a surface may be a level of it
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,11 @@ class Surface:
 
 
 def read_surface(text: str | list[str], model: Model, span: Span, inputs: Inputs) -> Surface:
-    if isinstance(text, str):
-        sides = [_sides(text, model, POINTER)]
-    else:
-        sides = [_sides(equation, model, f"{POINTER}/{k}") for k, equation in enumerate(text)]
+    with model.scope.with_names({span.measure: MEASURE} if span.measure else {}):
+        if isinstance(text, str):
+            sides = [_sides(text, model, POINTER)]
+        else:
+            sides = [_sides(equation, model, f"{POINTER}/{k}") for k, equation in enumerate(text)]
     if len(sides) != span.rank:
         wanted = "one equation" if span.rank == 1 else f"a list of {span.rank} equations"
         detail = (
@@ -51,6 +53,10 @@ def read_surface(text: str | list[str], model: Model, span: Span, inputs: Inputs
         raise Refusal("invalid_surface", detail, POINTER)
     monotone, levels = _is_crossed_once(sides, model, span), []
     for position, (left, right) in enumerate(sides):
+        names = left.parameters | right.parameters
+        if MEASURE.payload in names and (left != MEASURE or right.parameters):
+            detail = f"Set `{span.measure}` equal to a number, as in {span.measure} = 2."
+            raise Refusal("invalid_surface", detail, POINTER)
         label = model.scope.source_of(left)
         if span.rank == 1 and not monotone and label in model.space.labels:
             left = _coordinate(label, model)
@@ -75,7 +81,7 @@ def _sides(text: str, model: Model, pointer: str) -> tuple[Node, Node]:
 
 def _is_crossed_once(sides: Sequence[tuple[Node, Node]], model: Model, span: Span) -> bool:
     """That is so for levels of the interests, and for a point that linear equations fix."""
-    cores = {core_of(interest).node for interest in span.interests[: span.rank]}
+    cores = {core_of(interest).node for interest in span.interests[: span.rank]} | {MEASURE}
     levels = [graph.operate("-", left, right) for left, right in sides]
     if span.rank == model.space.size and all(map(graph.is_affine, levels)):
         return True

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from jax.lax import stop_gradient
 
-from solvers.equations.field import Fields
+from solvers.equations.field import MEASURE, Fields
 from solvers.model.estimates import TIGHTEST, Estimates, first_failure
 from solvers.model.expressions.graph import Node
 from solvers.model.model import Inputs
@@ -110,9 +110,11 @@ class Characteristics:
         if not isinstance(packed, np.ndarray):
             return Lanes.unpacked(stepper(packed, inputs))
         program, status = compiled(stepper), packed[-1]
-        # Points at a like level take a like number of steps, so they make good blocks.
-        level = compiled(Scalar(self.field.formulas, self.level))(lanes.theta, inputs)
-        running = np.lexsort([level, lanes.tolerance, lanes.direction])
+        keys = [lanes.tolerance, lanes.direction]
+        if MEASURE.payload not in self.level.parameters:
+            # Points at a like level take a like number of steps, so they make good blocks.
+            keys.insert(0, compiled(Scalar(self.field.formulas, self.level))(lanes.theta, inputs))
+        running = np.lexsort(keys)
         while (running := running[status[running] == RUNNING]).size:
             # A block stops early, and its stragglers join those of the others in a full one.
             stragglers = program.width // 3 if running.size > program.width else 0

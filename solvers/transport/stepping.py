@@ -16,10 +16,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from solvers.equations.field import Fields, Flow
+from solvers.equations.field import MEASURE, Fields, Flow
 from solvers.model.expressions.graph import Node
 from solvers.model.model import Inputs, branch_code, kinks_of
 from solvers.model.scalar import Scalar
+from solvers.model.special import ROUNDING
 from solvers.transport.control import judge, start
 from solvers.transport.lanes import RUNNING, Lanes, Trial, View
 
@@ -56,17 +57,27 @@ class Stepper:
         @jax.jit  # traced once, though diffrax and the loop below both call it
         def sense(theta: Array) -> tuple[Flow, Array, Array]:
             flow = self.field(theta, inputs)
+            measure, rise = jnp.zeros((2, 1)) if flow.measure is None else flow.measure
             value, slope = jax.jvp(
-                lambda moved: level(moved, inputs), (theta,), (flow.velocity[0],)
+                lambda moved, measure: level(moved, with_measure(measure)),
+                (theta, measure),
+                (flow.velocity[0], rise),
             )
-            return flow, value, slope
+            return flow._replace(measure=measure), value, slope
+
+        def with_measure(measure: Array) -> Inputs:
+            return inputs._replace(constants=inputs.constants | {MEASURE.payload: measure})
 
         def view(theta: Array) -> View:
             flow, value, slope = sense(theta)
-            values = self.field.formulas.values(theta, inputs)
+            known = with_measure(flow.measure)
+            values = self.field.formulas.values(theta, known)
             branch = flow.branch + 3 * branch_code(kinks_of([self.level], poles=True), values)
             distance = jnp.where(value == 0, 0, -value / slope)
-            blur = level.rounding_error(theta, inputs) / jnp.abs(slope)
+            rounding = level.rounding_error(theta, known)
+            if MEASURE.payload in self.level.parameters:
+                rounding += ROUNDING * jnp.abs(flow.measure)
+            blur = rounding / jnp.abs(slope)
             seen = View(value, distance, blur, flow.spread, flow.noise, branch, flow.status)
             return stop_gradient(seen)._replace(level=value)  # the rest only steers
 

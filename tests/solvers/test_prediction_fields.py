@@ -1,4 +1,4 @@
-"""The predictive fields, through the residual of a prior that gives each of their parts a weight."""
+"""The predictive fields, through the residual of a prior that weighs each of their parts."""
 
 from functools import partial
 
@@ -11,7 +11,6 @@ from tests.helpers import POSITIVE, assert_close, check, predictive
 from tests.regions import Law, law_of
 
 SLOPE = [0.7, -0.4, 1.1]
-FREE = {}
 
 
 def truncated(distribution, low, high):

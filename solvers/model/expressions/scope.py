@@ -39,12 +39,17 @@ class Scope:
         self.nodes = {name: node for name, node in self.nodes.items() if not node.variables}
 
     @contextmanager
-    def with_outcome(self, name: str) -> Iterator[Node]:
-        public, self.nodes = self.nodes, self.nodes | self._with_outcomes
+    def with_names(self, nodes: Mapping[str, Node]) -> Iterator[None]:
+        public, self.nodes = self.nodes, {**self.nodes, **nodes}
         try:
-            yield self.nodes[name]
+            yield
         finally:
             self.nodes = public
+
+    @contextmanager
+    def with_outcome(self, name: str) -> Iterator[Node]:
+        with self.with_names(self._with_outcomes):
+            yield self.nodes[name]
 
     def count_operation(self) -> None:
         self._operations += 1

@@ -33,6 +33,7 @@ class Shape:
     ends: Callable[..., tuple[Any, Any]] = lambda *_: (-np.inf, np.inf)
     # (y, ...): the coordinate's derivative by each argument at fixed x, where that is not zero.
     drift: Callable[..., Mapping[int, Array]] = lambda *_: {}
+    outcome: Formula = lambda y, *_: y  # (y, ...): the coordinate's inverse
     log_stretch: Formula = lambda y, *_: 0 * y  # (y, ...): the log of dx/dy, up to a constant
     kinks: tuple[float, ...] = ()
     discrete: bool = False
@@ -57,6 +58,7 @@ class Shape:
             placed.get("censor_below"),
             placed.get("censor_above"),
             [jnp.full_like(lower, kink) for kink in self.kinks],
+            outcome=lambda y: self.outcome(y, *arguments),
             log_stretch=lambda y: self.log_stretch(y, *arguments),
         )
 
@@ -87,8 +89,9 @@ class Symmetry(NamedTuple):
     """The positions of the arguments that only shift or rescale x, and of the one other."""
 
     location: int | None = None
-    scale: int | None = None  # or a rate
+    scale: int | None = None
     shape: int | None = None
+    unit: Formula | None = None  # (...): the factor on x, where that is not the scale itself
     shape_has_unit: bool = False  # whether only its ratio to the scale matters
     is_rotation: bool = False  # which moves regions of highest density along, but not quantiles
 

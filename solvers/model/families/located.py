@@ -89,6 +89,7 @@ def _located(
             lambda *_: [(0.0, 1.0)],
             to_standard,
             drift=drift,
+            outcome=from_standard,
             log_stretch=log_stretch,
             kinks=standard.kinks,
         ),
@@ -159,7 +160,7 @@ FAMILIES = {
         lambda x, mu, sigma: (log_or_least(x) - mu) / sigma,
         lambda y, mu, sigma: jnp.exp(mu + sigma * y),
         _PLAIN_ROLES,
-        Symmetry(location=0, shape=1),
+        Symmetry(location=0, shape=1, unit=lambda mu, sigma: jnp.exp(mu)),
         lambda y, mu, sigma: sigma * y,
     ),
     "exponential": _located(
@@ -169,7 +170,7 @@ FAMILIES = {
         lambda x, rate: log_or_least(x) + jnp.log(rate),
         lambda y, rate: jnp.exp(y) / rate,
         {0: (_LOCATION, lambda rate: -1 / rate)},
-        Symmetry(scale=0),
+        Symmetry(scale=0, unit=lambda rate: 1 / rate),
         lambda y, rate: y,
     ),
     "pareto": _located(

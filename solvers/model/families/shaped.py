@@ -23,6 +23,7 @@ from solvers.model.families.family import (
 from solvers.model.special import (
     BERNOULLI_NUMBERS,
     expm1,
+    inv_logit,
     lbeta,
     log1p,
     log_inv_logit,
@@ -40,6 +41,14 @@ _VON_MISES_SERIES_FROM, _VON_MISES_TERMS = 25, 22
 
 def _width(concentration: Array) -> Array:
     return jax.lax.rsqrt(1 + concentration)
+
+
+_in_logs = partial(
+    Shape,
+    coordinate=lambda x, *_: log_or_least(x),
+    outcome=lambda y, *_: jnp.exp(y),
+    log_stretch=lambda y, *_: y,
+)
 
 
 def _log_gamma_weight(excess: Array, shape: Array) -> Array:
@@ -189,16 +198,14 @@ FAMILIES = {
         log_density=lambda x, k, rate: stats.gamma.logpdf(x, k, scale=1 / rate),
         in_support=is_positive,
         sample=lambda key, shape, k, rate: random.gamma(key, k, shape) / rate,
-        shape=Shape(
+        shape=_in_logs(
             lambda y, k, rate: _log_gamma_weight(y - jnp.log(k / rate), k),
             lambda k, rate: [(jnp.log(k / rate), _width(k))],
-            lambda x, *_: log_or_least(x),
-            log_stretch=lambda y, *_: y,
         ),
         cdf=lambda x, k, rate: stats.gamma.cdf(x, k, scale=1 / rate),
         closed_form=_GAMMA_FORM,
         skew_form=_natural_skewness(_GAMMA_FORM, (0, 0, 0), (0, 1, 1), (1, 1, 1)),
-        symmetry=Symmetry(scale=1, shape=0),
+        symmetry=Symmetry(scale=1, shape=0, unit=lambda k, rate: 1 / rate),
     ),
     "inv_gamma": Family(
         log_density=lambda x, k, scale: (
@@ -206,11 +213,9 @@ FAMILIES = {
         ),
         in_support=is_positive,
         sample=lambda key, shape, k, scale: scale / random.gamma(key, k, shape),
-        shape=Shape(
+        shape=_in_logs(
             lambda y, k, scale: _log_gamma_weight(jnp.log(scale / k) - y, k),
             lambda k, scale: [(jnp.log(scale / k), _width(k))],
-            lambda x, *_: log_or_least(x),
-            log_stretch=lambda y, *_: y,
         ),
         cdf=lambda x, k, scale: jnp.where(x > 0, special.gammaincc(k, scale / x), 0),
         closed_form=_GAMMA_FORM,
@@ -227,6 +232,7 @@ FAMILIES = {
             lambda y, a, b: a * log_inv_logit(y) + b * log_inv_logit(-y),
             lambda a, b: [(jnp.log(a / b), _width(a * b / (a + b)))],
             lambda x, *_: special.logit(jnp.clip(x, 0, 1)),
+            outcome=lambda y, *_: inv_logit(y),
             log_stretch=lambda y, *_: log_inv_logit(y) + log_inv_logit(-y),
         ),
         cdf=stats.beta.cdf,
@@ -243,6 +249,7 @@ FAMILIES = {
             lambda nu, *_: [(0.0, _width(1 / nu))],
             lambda x, nu, mu, sigma: (x - mu) / sigma,
             drift=lambda y, nu, mu, sigma: {1: -1 / sigma, 2: -y / sigma},
+            outcome=lambda y, nu, mu, sigma: mu + sigma * y,
         ),
         cdf=_t_cdf,
         closed_form={
@@ -259,11 +266,9 @@ FAMILIES = {
         log_density=_inverse_gaussian_log_density,
         in_support=is_positive,
         sample=lambda key, shape, mu, lam: lam * random.wald(key, mu / lam, shape),
-        shape=Shape(
+        shape=_in_logs(
             lambda y, mu, lam: -y / 2 - lam * expm1(y - jnp.log(mu)) ** 2 * jnp.exp(-y) / 2,
             lambda mu, lam: [(jnp.log(mu) - jnp.arcsinh(mu / (2 * lam)), _width(lam / mu))],
-            lambda x, *_: log_or_least(x),
-            log_stretch=lambda y, *_: y,
         ),
         cdf=_inverse_gaussian_cdf,
         closed_form={

@@ -1,5 +1,6 @@
 """The ways to find how a region's probability changes with the new observation's arguments."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -8,7 +9,7 @@ from typing import Protocol
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy import special, stats
+from scipy import special
 
 from solvers.model import tiles
 from solvers.model.estimates import first_failure
@@ -53,15 +54,19 @@ def direct_rule(components: Sequence[Component], region: Region) -> Rule:
     law, arguments, _ = first = components[0]
     if law == Named(MULTI_NORMAL):
         return Ellipsoid(arguments[0])
-    is_whole = isinstance(law, Named) and not law.limits
-    if region == "quantile" and isinstance(law, Named) and is_whole and FORMULAS[law.family].pivot:
+    if (
+        region == "quantile"
+        and isinstance(law, Named)
+        and not law.limits
+        and FORMULAS[law.family].pivot
+    ):
         return Pivotal(law.family, first)
     return Integrated(tuple(components), region)
 
 
-def exact_shares(value: Array, size: Array) -> Shares:
+def _exact(value: Array, size: Array, measure: Array) -> Shares:
     zero = jnp.zeros(1, dtype=int)
-    return Shares(value, size, zero + _CLOSED_FORM_ERROR, zero, zero + Status.OK)
+    return Shares(value, size, zero + _CLOSED_FORM_ERROR, zero, zero + Status.OK, measure)
 
 
 @dataclass(frozen=True)
@@ -123,11 +128,10 @@ class Pivotal:
         assert shape is not None
         weight, drifts = jnp.exp(shape.log_weight(levels, *at)), shape.drift(levels, *at)
         rates = shape.drift(jnp.ones(1), *at)
-        value, size = (
-            jnp.stack([weight * jnp.broadcast_to(part[a], (len(levels), points)) for a in varying])
-            for part, varying in zip((drifts, rates), [self.component.varying] * 2, strict=True)
-        )
-        return exact_shares(-value, jnp.abs(size))
+        weight = jnp.broadcast_to(weight, (len(levels), points))
+        value = jnp.stack([-weight * drifts[a] for a in self.component.varying])
+        size = jnp.stack([weight * jnp.abs(rates[a]) for a in self.component.varying])
+        return _exact(value, size, shape.outcome(levels, *at))
 
 
 @dataclass(frozen=True)
@@ -142,13 +146,14 @@ class Ellipsoid:
         return (graph.reduce(Op.SUM, graph.apply(_HALF_LOG_PIVOTS, self.covariance)),)
 
     def for_levels(self, log_odds: Floats) -> Floats:
-        """Return the density on the region's edge, times its volume."""
+        """Return the fall in log density from the centre to the edge."""
         half = self.covariance.shape[0] / 2
-        low, high = special.gammaincinv, special.gammainccinv
-        fall = np.where(
-            log_odds < 0, low(half, special.expit(log_odds)), high(half, special.expit(-log_odds))
-        )
-        return np.asarray(stats.gamma.pdf(fall, half + 1))
+        inner = special.gammaincinv(half, special.expit(log_odds))
+        return np.where(log_odds < 0, inner, special.gammainccinv(half, special.expit(-log_odds)))
 
     def __call__(self, values: Values, levels: Array, points: int) -> Shares:
-        return exact_shares(-levels[None], levels[None])
+        half = self.covariance.shape[0] / 2
+        log_ball = half * jnp.log(levels) - math.lgamma(half + 1)
+        size = jnp.exp(log_ball - levels)[None]  # the density on the edge, times the volume
+        log_unit = half * math.log(2 * math.pi) + evaluate(self.arguments, values)[0]
+        return _exact(-size, size, jnp.exp(log_ball + log_unit))

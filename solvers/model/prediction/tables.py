@@ -6,7 +6,7 @@ with no quadrature inside it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -33,6 +33,7 @@ from solvers.spec.status import Status
 _EDGES = np.arange(-14.0, 21, 2)
 _TARGET = 1e-13
 _SLOPE_ERROR = 100  # times the last coefficients, over the piece's radius
+_MEASURE_SCALE = 10  # it only places the boundary, and need not be differentiated twice
 _PADDED_TO = 128  # pieces, so that a new level seldom compiles
 _TO_POWERS = np.array([np.pad(cheb2poly(row), (0, TERMS))[:TERMS] for row in np.eye(TERMS)])
 _ONE = graph.number(1)
@@ -51,6 +52,7 @@ def tabulated_rule(
 ) -> "Tabulated | None":
     """Return None unless at most one shape depends on the parameters."""
     members: list[_Member] = []
+    symmetries = []
     for component in components:
         law = component.law
         symmetry = FORMULAS[law.family].symmetry if isinstance(law, Named) else None
@@ -59,6 +61,7 @@ def tabulated_rule(
         if symmetry.is_rotation and region == "quantile":
             return None
         members.append(_member(component, law, symmetry, len(members)))
+        symmetries.append(symmetry)
     moving = {member.shape for member in members if member.shape.parameters}
     if len(moving) > 1:
         return None
@@ -69,6 +72,7 @@ def tabulated_rule(
         Integrated(tuple(components), region).arguments,
         tuple(unit for member in members for unit in member.units),
         next(iter(moving), None),
+        None if members[1:] else _Measure(components[0].arguments, symmetries[0], region),
         _Standard(Integrated(tuple(member.standard for member in members), region)),
         np.array(fixed, dtype=float)[:, None],
     )
@@ -109,12 +113,38 @@ class _Standard:
 
 
 @dataclass(frozen=True)
+class _Measure:
+    """The quantile or the volume. The table has the standard member's, in logarithms."""
+
+    arguments: tuple[Node, ...]
+    symmetry: Symmetry
+    region: Region
+
+    @property
+    def _is_signed(self) -> bool:
+        return self.region == "quantile" and self.symmetry.location is not None
+
+    @np.errstate(all="ignore")
+    def stored(self, measure: Any) -> Floats:
+        stored = np.arcsinh(measure) if self._is_signed else np.log(measure)
+        return np.where(np.isfinite(stored), stored, np.nan)
+
+    def restored(self, stored: Array, values: Values) -> Array:
+        at, (location, scale, _, unit, *_) = evaluate(self.arguments, values), self.symmetry
+        factor = unit(*at) if unit else 1.0 if scale is None else at[scale]
+        if self._is_signed and location is not None:
+            return at[location] + factor * jnp.sinh(stored)
+        return factor * jnp.exp(stored)
+
+
+@dataclass(frozen=True)
 class Tabulated:
     """Its levels are a table. Each row is a piece: its place, error and status, and its series."""
 
     arguments: tuple[Node, ...]
     units: tuple[Node, ...]
     shape: Node | None
+    measure: _Measure | None  # of a single component
     standard: _Standard
     fixed: Floats = field(compare=False)  # each component's shape, or NaN where it varies
     lane_numbers = 0
@@ -122,8 +152,12 @@ class Tabulated:
     def for_levels(self, log_odds: Floats) -> Floats:
         def sample(places: Floats) -> Samples:
             shapes = np.where(np.isnan(self.fixed), np.exp(places), self.fixed)
-            value, size, error, _, status = compiled(self.standard)(shapes, log_odds[:, None])
-            values, scales = (np.reshape([x, size], (-1, len(places))) for x in (value, size))
+            value, size, error, _, status, measure = compiled(self.standard)(
+                shapes, log_odds[:, None]
+            )
+            stored = self.measure.stored(measure) if self.measure else 0 * size[0]
+            values = np.vstack([*value, *size, stored])
+            scales = np.vstack([*size, *size, _MEASURE_SCALE * (1 + np.abs(stored))])
             return Samples(values, scales, np.asarray(error), np.asarray(status))
 
         if self.shape is None:
@@ -150,6 +184,8 @@ class Tabulated:
             for coefficients in powers[-2::-1]:
                 columns = columns * within + coefficients
         units = jnp.stack([jnp.broadcast_to(u, points) for u in evaluate(self.units, values)])
-        value, size = columns.reshape(2, len(units), -1, columns.shape[-1]) / units[:, None]
+        columns = columns.reshape(2 * len(units) + 1, -1, columns.shape[-1])
+        value, size = (part / units[:, None] for part in jnp.split(columns[:-1], 2))
+        measure = self.measure.restored(columns[-1], values) if self.measure else None
         status = jnp.where(is_inside & (status == Status.OK), Status.OK, Status.NO_REGION)
-        return Shares(value, size, error, 0 * status, status)
+        return Shares(value, size, error, 0 * status, status, measure)

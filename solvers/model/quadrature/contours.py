@@ -49,6 +49,10 @@ class Contours:
     def ends(self, threshold: Array) -> Ends:
         return Ends(threshold[None], -jnp.ones((1, *threshold.shape)), jnp.ones(threshold.shape))
 
+    def measure(self, ends: Ends) -> Array:
+        """Return the quantile, or the region's volume."""
+        return self.cumulative.density.outcome(ends.y[0])
+
     def threshold(self, log_odds: Array) -> Array:
         """Return that of the set with the given probability."""
 
@@ -93,6 +97,13 @@ class HighestDensity(Contours):
         low, high = (jnp.where(sign != 0, end, frame.centre) for end in (places[:-1], places[1:]))
         start = jnp.where(sign > 0, low + frame.width, high - frame.width)
         return Ends(solve_rising(gap, (low, high), start, frame), sign, is_inside[-1].astype(float))
+
+    def measure(self, ends: Ends) -> Array:
+        outcome = self.cumulative.density.outcome
+        bottom, top = map(outcome, self.cumulative.extent)
+        reaches_bottom = ends.reaches_top + ends.sign.sum(axis=0)
+        edges = jnp.where(ends.reaches_top, top, 0) - jnp.where(reaches_bottom, bottom, 0)
+        return ends.total(outcome(ends.y)) + edges
 
     def _search(self, log_odds: Array) -> tuple[tuple[Array, Array], Array, Peak]:
         heights = self.turns.heights

@@ -33,5 +33,6 @@ class Density(NamedTuple):
     # How far to look for peaks beyond those listed. None if there are no others.
     horizon: float | None = None
     rounding: Callable[[Array], Array] | None = None  # bounds the log weight's error
-    # The log of dx/dy, up to a constant. Only regions of highest density depend on it.
+    # Only prediction needs these: the outcome x, and the log of dx/dy up to a constant.
+    outcome: Callable[[Array], Array] = lambda y: y
     log_stretch: Callable[[Array], Array] = lambda y: 0 * y

@@ -132,6 +132,8 @@ class _Marcher:
         height = density.log_weight(y) - arms.top
         squares, products = self._integrals(y, height, nodes, march.rough)
 
+        # A log must follow an arm's end as it moves.
+        stride = nodes.width if march.log else stop_gradient(nodes.width)
         nodes, y, height, added = stop_gradient((nodes, y, height, diagonal(products)))
         running, trial = march.status == _RUNNING, stop_gradient(diagonal(march.products)) + added
         spectra = jnp.abs(jnp.stack([jnp.tensordot(panels.spectrum, s, 1) for s in squares], 1))
@@ -184,7 +186,7 @@ class _Marcher:
 
         growth = jnp.clip(0.9 * jax.lax.rsqrt(jnp.sqrt(jnp.sqrt(jnp.sqrt(excess)))), 0.2, 3)
         is_typical = accepted & _some(added > 0.01 * measure)
-        position = jnp.where(accepted, march.position + nodes.width, march.position)
+        position = jnp.where(accepted, march.position + stride, march.position)
         log = march.log and Log(
             march.log.positions.at[march.panels].set(position),
             march.log.parts.at[march.panels].set(jnp.where(accepted, products[0], 0)),

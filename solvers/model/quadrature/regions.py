@@ -29,6 +29,7 @@ class Shares(NamedTuple):
     error: Array  # (lanes,), relative to the size
     crease: Array  # changes where the value's derivative may jump
     status: Array
+    measure: Array | None = None  # (levels, lanes): the quantile, or the region's volume
 
 
 def smaller_chance(log_odds: Array) -> Array:
@@ -81,13 +82,14 @@ def _shares(contours: Contours, log_odds: Array) -> Shares:
 
     size = cumulative.deviations[:, None] * unit
     first: tuple[Array, ...] = (threshold, ends.y, jnp.zeros(size.shape), 0 * threshold)
-    *_, value, mismatch = jax.lax.fori_loop(0, POLISHES, polish, first)
+    _, y, value, mismatch = jax.lax.fori_loop(0, POLISHES, polish, first)
     mismatch = (mismatch / unit).max(axis=0)
     is_found = (mismatch < _MISSED) & jnp.isfinite(value).all(axis=(0, 1))
     status = first_failure(cumulative.status, jnp.where(is_found, Status.OK, Status.NO_REGION))
     passed = sum(ends.y > kink for kink in cumulative.density.kinks)
     crease = jnp.where(ends.sign != 0, 1 + 7 * free + 61 * passed, 0).sum(axis=(0, 1))
-    return Shares(value, size, cumulative.error + mismatch, crease, status)
+    measure = contours.measure(ends._replace(y=y))
+    return Shares(value, size, cumulative.error + mismatch, crease, status, measure)
 
 
 def is_free(contours: Contours, ends: Ends, threshold: Array) -> Array:

@@ -122,6 +122,7 @@ class WrittenDensity:
             partial(self._branch, fixed) if self.moving_kinks else None,
             _SURVEYED_LOGS if in_logs else FARTHEST,
             lambda y: rounding_errors([self._log_density], self._placed(fixed, y)[0])[0],
+            lambda y: self._placed(fixed, y)[0][OUTCOME.payload],
             lambda y: self._placed(fixed, y)[1] + 0 * y,
         )
         status = jnp.where(is_unbounded, Status.NO_FINITE_INTEGRAL, Status.OK)
