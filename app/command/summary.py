@@ -12,7 +12,7 @@ from solvers.spec.requests import Request
 _LINE = 84
 _ROWS = 12
 _MATRICES = 3
-_LEVELS = _COLUMNS = 4
+_LEVELS, _COLUMNS = 5, 4
 
 
 def print_summary(answer: dict[str, Any], request: Request, console: Console) -> None:
@@ -32,7 +32,7 @@ def print_notes(answer: dict[str, Any], console: Console) -> None:
     """Print what a reader must know besides the values."""
     if criterion := answer.get("criterion"):
         size = f", at sample_size {answer['sample_size']:g}" if "sample_size" in answer else ""
-        console.print(f"Criterion: {criterion['kind']} to order {criterion['order']}{size}")
+        console.print(f"Criterion: {_describe_criterion(criterion)}{size}")
     if "prior" in answer and "verdict" not in answer:
         console.print(_describe_prior(answer["prior"]))
     for cause, failure in answer.get("failures", {}).items():
@@ -52,6 +52,18 @@ def print_evidence(evidence: dict[str, Any], console: Console) -> None:
         numbers = (f"{test[k]:.{digits}g}" if k in test else "" for k, digits in columns.items())
         table.add_row(test["field"], test["finding"], *numbers)
     console.print(table)
+    if tilt := evidence.get("tilt"):
+        labels, curl = tilt["parameters"][:_ROWS], tilt.get("curl")
+        console.print(f"Sweeting's h at {_point(tilt['at'])}:")
+        table = _table("", "h", *(f"curl[{label}]" for label in labels if curl))
+        for row, label in enumerate(labels):
+            cells = _beyond_error(curl[row], tilt["curl_error"][row]) if curl else []
+            table.add_row(label, _beyond_error(tilt["h"], tilt["h_error"])[row], *cells)
+        console.print(table)
+
+
+def _beyond_error(values: list[float], errors: list[float]) -> list[str]:
+    return [f"{v:.4g}" if abs(v) > e else "0" for v, e in zip(values, errors, strict=True)]
 
 
 def pretty_request(value: Any, indent: str = "") -> str:
@@ -66,9 +78,22 @@ def pretty_request(value: Any, indent: str = "") -> str:
     return "\n".join([flat[0], ",\n".join(lines), indent + flat[-1]])
 
 
+def _describe_criterion(criterion: dict[str, Any]) -> str:
+    if criterion["kind"] == "matching":
+        return f"matching to order {criterion['order']}"
+    level, picked, at = criterion["level"], criterion["observation"], criterion["at"]
+    region = "quantile" if criterion["region"] == "quantile" else "highest-density region"
+    which = f"every {region}" if level == "all" else f"the {level} {region}"
+    names = ", ".join(picked) if isinstance(picked, list) else picked
+    return f"predictive, for {which} of {names}" + (f" at {_point(at)}" if at else "")
+
+
 def _describe_prior(prior: dict[str, Any]) -> str:
-    text = f"Prior: {prior['kind']}" + (" to order 2" if prior.get("order") == 2 else "")
-    if boundary := prior.get("boundary"):
+    is_plain = prior["kind"] != "predictive" and prior.get("order") != 2
+    text = f"Prior: {prior['kind'] if is_plain else _describe_criterion(prior)}"
+    if prior.get("local"):
+        text += ", in its local form"
+    elif boundary := prior.get("boundary"):
         surface = boundary.get("surface")
         surface = ", ".join(surface) if isinstance(surface, list) else surface
         where = f"on {surface}" if surface else "everywhere, since that solves the equation"
@@ -107,13 +132,16 @@ def _number(value: float) -> str:
 
 def _print_values(answer: dict[str, Any], field: str, console: Console) -> None:
     values = np.asarray(answer[field], dtype=float)
-    shape = values.shape[: values.ndim - isinstance(answer.get("interest"), list)]
+    is_listed = isinstance(answer.get("interest"), list)
+    shape = values.shape[: values.ndim - (is_listed or _is_by_level(answer))]
     low, high = (_number(f.reduce(values, axis=None)) for f in (np.fmin, np.fmax))
     error, size = answer["error_estimate"], int(np.prod(shape))
     spread = f"from {low} to {high}, with an estimated error of at most {error:.1e}"
     console.print(f"{field} at {size:,} point(s): {'all null' if low == 'null' else spread}")
     indices, columns = _sample(shape, _ROWS), _columns(answer, field)
-    interests = answer["interest"] if len(shape) < values.ndim else [""]
+    interests = answer["interest"] if is_listed else [""]
+    if _is_by_level(answer):
+        console.print("coverage_error, by level:")
     for position, interest in enumerate(interests):
         if interest:
             console.print(f"For {interest}:")
@@ -128,10 +156,16 @@ def _print_values(answer: dict[str, Any], field: str, console: Console) -> None:
 def _columns(answer: dict[str, Any], field: str) -> dict[str, np.ndarray]:
     names = [name for name in ("first_order_residual", field) if name in answer]
     columns = {name: np.asarray(answer[name], dtype=float) for name in names}
-    errors = np.asarray(answer.get("coverage_error", []), dtype=float)
+    errors, name = np.asarray(answer.get("coverage_error", []), dtype=float), "coverage_error[{}]"
+    if _is_by_level(answer):  # the residuals are the same numbers, but for a factor
+        columns, name = {}, "{}"
     for position, level in enumerate(answer.get("levels", [])[:_LEVELS]):
-        columns[f"coverage_error[{level}]"] = errors[..., position]
+        columns[name.format(level)] = errors[..., position]
     return columns
+
+
+def _is_by_level(answer: dict[str, Any]) -> bool:
+    return bool(answer.get("criterion", {}).get("level") == "all")
 
 
 def _print_matrices(answer: dict[str, Any], console: Console) -> None:

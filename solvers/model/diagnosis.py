@@ -32,8 +32,9 @@ def diagnose(model: Model, tried: Floats, status: np.ndarray) -> Refusal:
         fault = EXPLANATIONS[Status.NO_THIRD_MOMENTS][0].replace(" here", f" {where}")
         return Refusal("no_third_moments", f"{fault} {move}, or match to first order.", "/model")
     if (status == Status.NO_REGION).any():
-        fault, remedy = EXPLANATIONS[Status.NO_REGION]
-        return Refusal("no_region", f"{fault.replace(' here', f' {where}')} {remedy}", "/prior")
+        fault = EXPLANATIONS[Status.NO_REGION][0].partition(". ")[2]
+        detail = f"The new observation's quantile or region cannot be found {where}. {fault}"
+        return Refusal("no_region", f"{detail} Try another `level` or `reference`.", "/prior")
     is_valid, is_singular = status != Status.INVALID_MODEL, status == Status.SINGULAR_INFORMATION
     broken = model.broken_condition(tried[:, 0], model.formulas.conditions)
     if broken and not is_valid.any():

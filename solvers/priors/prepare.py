@@ -66,7 +66,7 @@ def _local_prior(spec: PredictiveSpec, model: Model) -> Prior:
     spec, reference = resolved_reference(spec, tilt.model, regularity)
     slope = tilt.at(reference)
     if slope.status != Status.OK:
-        detail = " ".join(EXPLANATIONS[slope.status]).replace(" here", " at the reference", 1)
+        detail = f"h cannot be found at the reference. {' '.join(EXPLANATIONS[slope.status])}"
         raise Refusal(slope.status.name.lower(), detail, "/prior/reference")
     inputs = model.inputs.with_constants({SLOPE: slope.value, SLOPE_ERROR: slope.error})
     density = Tilted(closed_form.by_rule("jeffreys", model.formulas))

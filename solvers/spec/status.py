@@ -71,10 +71,10 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
         "Leave this point out, or match to first order.",
     ),
     Status.NO_REGION: (
-        "The new observation's quantile or region cannot be found here. Its density may be flat "
-        "or nil at that level, have an extreme shape, or have too many modes: more than one, for "
-        "a component of a vector.",
-        "Try another `level`, or a `reference` nearer to this point.",
+        "The new observation's quantile or region cannot be found here, or on the way to the "
+        "boundary surface. Its density may be flat or nil at that level, or have an extreme shape "
+        "or too many modes. In a joint region each component needs one smooth, finite mode.",
+        "Try another `level`, `boundary.surface` or `reference`.",
     ),
     Status.SINGULAR_INFORMATION: (
         "The Fisher information is singular or infinite here, to working precision.",

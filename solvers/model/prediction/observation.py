@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -146,6 +147,10 @@ def _picks(model: Model, spec: PredictiveCriterion, pointer: str) -> list[tuple[
             ) + (f"Choose from: {listed(continuous)}." if continuous else "Use `jeffreys`.")
             raise Refusal("discrete_observation", detail, pointer)
         picks.append((names.index(match[1]), None if match[2] is None else int(match[2])))
+    for (first, row), (second, other) in combinations(picks, 2):
+        if first == second and (row == other or None in (row, other)):
+            detail = f"A row of {names[first]} is listed twice. Name each component once."
+            raise Refusal("invalid_observation", detail, pointer)
     if picks[1:] and spec.region != "hpd":
         detail = 'A quantile is that of one observation. Name one, or give "region": "hpd".'
         raise Refusal("invalid_observation", detail, pointer)

@@ -4,10 +4,13 @@ It holds the shares of a standard member against the logarithm of its shape. The
 with no quadrature inside it.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -23,7 +26,7 @@ from solvers.model.model import Model
 from solvers.model.piecewise import TERMS, Samples, fit_pieces
 from solvers.model.prediction.observation import Component, Named
 from solvers.model.prediction.rules import Integrated
-from solvers.model.programs import compiled
+from solvers.model.programs import compiled, unfused
 from solvers.model.quadrature.regions import Shares
 from solvers.spec.families import FAMILIES, Domain
 from solvers.spec.fields import Floats
@@ -137,6 +140,20 @@ class _Measure:
         return factor * jnp.exp(stored)
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _polynomials(order: int, rows: Array, x: Array) -> Array:
+    """Return their derivatives of some order. Only the result is transposed, which is costly."""
+    coefficients, total = jnp.split(rows, TERMS, axis=1), jnp.zeros(1)
+    for power in reversed(range(order, TERMS)):
+        total = total * x[:, None] + math.perm(power, order) * coefficients[power]
+    return unfused(jnp.transpose, total)
+
+
+@_polynomials.defjvp
+def _slopes(order: int, at: tuple[Array, Array], moves: tuple[Array, Array]) -> tuple[Array, Array]:
+    return _polynomials(order, *at), _polynomials(order + 1, *at) * moves[1]
+
+
 @dataclass(frozen=True)
 class Tabulated:
     """Its levels are a table. Each row is a piece: its place, error and status, and its series."""
@@ -147,7 +164,10 @@ class Tabulated:
     measure: _Measure | None  # of a single component
     standard: _Standard
     fixed: Floats = field(compare=False)  # each component's shape, or NaN where it varies
-    lane_numbers = 0
+
+    @property
+    def lane_numbers(self) -> int:
+        return 0 if self.shape is None else TERMS * (2 * len(self.arguments) + 1)
 
     def for_levels(self, log_odds: Floats) -> Floats:
         def sample(places: Floats) -> Samples:
@@ -178,11 +198,9 @@ class Tabulated:
             place = jnp.log(evaluate([self.shape], values)[0])
             is_inside = (place >= _EDGES[0]) & (place <= _EDGES[-1])
             index = jnp.searchsorted(table[1:, 0], stop_gradient(place), method="scan_unrolled")
-            row = table[index].T
-            (start, radius, error, status), powers = row[:4], row[4:].reshape(TERMS, -1, points)
-            within, columns = (place - start) / radius - 1, powers[-1]
-            for coefficients in powers[-2::-1]:
-                columns = columns * within + coefficients
+            rows = table.at[index].get(mode="promise_in_bounds")
+            start, radius, error, status = (rows[:, column] for column in range(4))
+            columns = _polynomials(0, rows[:, 4:], (place - start) / radius - 1)
         units = jnp.stack([jnp.broadcast_to(u, points) for u in evaluate(self.units, values)])
         columns = columns.reshape(2 * len(units) + 1, -1, columns.shape[-1])
         value, size = (part / units[:, None] for part in jnp.split(columns[:-1], 2))
