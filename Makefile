@@ -28,6 +28,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks.run $(if $(HEYOKA_PYTHON),--heyoka-python $(HEYOKA_PYTHON))
 	$(BIN)/python -m benchmarks.families
 	$(BIN)/python -m benchmarks.second_order
+	$(BIN)/python -m benchmarks.prediction
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

@@ -4,51 +4,49 @@ import numpy as np
 
 from benchmarks.tables import heading, row, three_digits
 from benchmarks.timing import fresh_service
-from benchmarks.workloads import Request
+from benchmarks.workloads import FREE, POSITIVE, spanning_grid
 
 _GRID_POINTS, _INTEGRATED_POINTS = 10**6, 10**4
-_AXES = 3
-_POSITIVE, _FREE = {"lower": 0}, {}
 _SECOND_ORDER = {"prior": {"kind": "matching", "order": 2}}
 _DESIGN = np.random.default_rng(0).normal(size=(200, 5))
-_CHANNELS = _POSITIVE | {"size": 2}
+_CHANNELS = POSITIVE | {"size": 2}
 _COVARIANCE = "[[s1^2, rho * s1 * s2], [rho * s1 * s2, s2^2]]"
 # Parameters, observations, the interest, and constants.
 _MODELS = {
-    "normal mean": ({"m": _FREE, "s": _POSITIVE}, ["x ~ normal(m, s)"], "m", {}),
+    "normal mean": ({"m": FREE, "s": POSITIVE}, ["x ~ normal(m, s)"], "m", {}),
     "Weibull median": (
-        {"a": _POSITIVE, "b": _POSITIVE},
+        {"a": POSITIVE, "b": POSITIVE},
         ["x ~ weibull(a, b)"],
         "b * log(2)^(1 / a)",
         {},
     ),
-    "gamma mean": ({"k": _POSITIVE, "m": _POSITIVE}, ["x ~ gamma(k, k / m)"], "m", {}),
+    "gamma mean": ({"k": POSITIVE, "m": POSITIVE}, ["x ~ gamma(k, k / m)"], "m", {}),
     "gamma mean, written": (
-        {"k": _POSITIVE, "m": _POSITIVE},
+        {"k": POSITIVE, "m": POSITIVE},
         [{"name": "x", "log_density": "(k - 1) * log(x) - k * x / m", "lower": 0}],
         "m",
         {},
     ),
     "Student t location": (
-        {"nu": _POSITIVE, "m": _FREE, "s": _POSITIVE},
+        {"nu": POSITIVE, "m": FREE, "s": POSITIVE},
         ["x ~ student_t(nu, m, s)"],
         "m",
         {},
     ),
     "Behrens-Fisher": (
-        {"m1": _FREE, "s1": _POSITIVE, "s2": _POSITIVE, "m2": _FREE},
+        {"m1": FREE, "s1": POSITIVE, "s2": POSITIVE, "m2": FREE},
         ["x ~ normal(m1, s1)", "y ~ normal(m2, s2)"],
         "m1 - m2",
         {},
     ),
     "correlation, 5 parameters": (
-        {"rho": {"lower": -1, "upper": 1}, "s1": _POSITIVE, "s2": _POSITIVE, "m": {"size": 2}},
+        {"rho": {"lower": -1, "upper": 1}, "s1": POSITIVE, "s2": POSITIVE, "m": {"size": 2}},
         [f"x ~ multi_normal(m, {_COVARIANCE})"],
         "rho",
         {},
     ),
     "LHC, two channels": (
-        {"s": _POSITIVE, "b": _CHANNELS, "eps": _CHANNELS},
+        {"s": POSITIVE, "b": _CHANNELS, "eps": _CHANNELS},
         ["n ~ poisson(eps * s + b)", "y ~ poisson(t * b)", "z ~ poisson(u * eps)"],
         "s",
         {"t": [33, 20], "u": [100, 50]},
@@ -59,16 +57,8 @@ _MODELS = {
         "beta[0]",
         {"X": _DESIGN},
     ),
-    "GEV shape": ({"m": _FREE, "s": _POSITIVE, "xi": _FREE}, ["x ~ gev(m, s, xi)"], "xi", {}),
+    "GEV shape": ({"m": FREE, "s": POSITIVE, "xi": FREE}, ["x ~ gev(m, s, xi)"], "xi", {}),
 }
-
-
-def _grid(parameters: Request, points: int) -> Request:
-    varied = list(parameters)[:_AXES]
-    num = round(points ** (1 / len(varied)))
-    ranges = {name: (0.5, 3) if parameters[name] == _POSITIVE else (-0.8, 0.8) for name in varied}
-    axes = {name: {"start": a, "stop": b, "num": num} for name, (a, b) in ranges.items()}
-    return dict.fromkeys(parameters, 0.2) | axes
 
 
 def main() -> None:
@@ -83,7 +73,7 @@ def main() -> None:
             cells = ["", ""]
             if verdict in ("unique", "family"):
                 points = _INTEGRATED_POINTS if "written" in name else _GRID_POINTS
-                whole = request | {"grid": _grid(parameters, points)}
+                whole = request | {"grid": spanning_grid(parameters, points)}
                 first, second = (service.time(r, repeats=3) for r in (whole, whole | _SECOND_ORDER))
                 assert np.isfinite([first.sample, second.sample]).all()
                 ratio = second.per_point / first.per_point

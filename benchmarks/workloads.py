@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Request = dict[str, Any]
+POSITIVE: Request = {"lower": 0}
+FREE: Request = {}
+_AXES = 3
 _RANGES = {"s": (0, 50), "b": (0.5, 10), "eps": (0.3, 2)}
 
 
@@ -112,3 +115,12 @@ def with_points(request: Request, ranges: dict[str, tuple[float, float]], count:
     random, parameters = np.random.default_rng(count), request["model"]["parameters"]
     shapes = {k: (count, p["size"]) if "size" in p else (count,) for k, p in parameters.items()}
     return request | {"points": {k: random.uniform(*ranges[k], shapes[k]) for k in parameters}}
+
+
+def spanning_grid(parameters: Request, points: int) -> Request:
+    """Vary the first few parameters, and hold the rest."""
+    varied = list(parameters)[:_AXES]
+    num = round(points ** (1 / len(varied)))
+    ranges = {name: (0.5, 3) if parameters[name] == POSITIVE else (-0.8, 0.8) for name in varied}
+    axes = {name: {"start": a, "stop": b, "num": num} for name, (a, b) in ranges.items()}
+    return dict.fromkeys(parameters, 0.2) | axes

@@ -92,7 +92,7 @@ def _describe_prior(prior: dict[str, Any]) -> str:
     is_plain = prior["kind"] != "predictive" and prior.get("order") != 2
     text = f"Prior: {prior['kind'] if is_plain else _describe_criterion(prior)}"
     if prior.get("local"):
-        text += ", in its local form"
+        text = f"Prior: Jeffreys, tilted at the reference to be nearly {_describe_criterion(prior)}"
     elif boundary := prior.get("boundary"):
         surface = boundary.get("surface")
         surface = ", ".join(surface) if isinstance(surface, list) else surface

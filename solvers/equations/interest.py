@@ -22,9 +22,12 @@ from solvers.spec.errors import Refusal
 from solvers.spec.status import Status
 
 
-def read_interests(given: str | list[str] | None, model: Model, needed_by: str) -> tuple[Node, ...]:
+def read_interests(given: str | list[str] | None, model: Model, role: str) -> tuple[Node, ...]:
     if given is None:
-        detail = f"{needed_by} needs an `interest`. Add one, such as {model.space.labels[0]!r}."
+        detail = (
+            f"A matching {role} needs an `interest`. Add one, such as {model.space.labels[0]!r}."
+        )
+        detail += f' For prediction, give "{role}": "predictive" in its place.'
         raise Refusal("interest_needed", detail, "/interest")
     if isinstance(given, str):
         return (_read(given, model, "/interest"),)

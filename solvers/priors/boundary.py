@@ -21,7 +21,7 @@ from solvers.priors.evidence import EVERY_PRIOR_MATCHES
 from solvers.priors.existence import Existence, Frame, examine
 from solvers.priors.matching import SolvedPrior, Transported, TransportedPrior, Verified
 from solvers.priors.prior import LogDensity, Prior
-from solvers.priors.reference import probes
+from solvers.priors.reference import PROBE_RADII, probes
 from solvers.priors.residual import Inspection, Residual
 from solvers.priors.surfaces import POINTER, Span, Surface, read_surface
 from solvers.spec import limits
@@ -64,7 +64,9 @@ def matching_prior(
     if spec.boundary.surface is None:
         surfaces = (site.surface(text, span) for text in site.candidates(span))
         skipped = span.rank > 1 and not site.has_full_rank  # no path leads from such a reference
-        surface, doubts = _first_reached(surfaces, site.regular_probes[:, int(skipped) :])
+        used = np.flatnonzero(site.nearby.flow.status == Status.OK)[int(skipped) :]
+        radii = np.r_[PROBE_RADII[0], PROBE_RADII][used]
+        surface, doubts = _first_reached(surfaces, site.probes[:, used], radii)
         warnings += [_SINGULAR] if model.space.size == 1 and site.turns_back else doubts
     else:
         surface = site.surface(spec.boundary.surface, span)
@@ -102,10 +104,6 @@ class _Site:
     @cached_property
     def nearby(self) -> Inspection:
         return compiled(self.boundary)(self.probes, self.inputs, 1.0)
-
-    @property
-    def regular_probes(self) -> Floats:
-        return self.probes[:, self.nearby.flow.status == Status.OK]
 
     @property
     @np.errstate(all="ignore")
@@ -178,8 +176,9 @@ class _Site:
             frames = [(f.point, f.velocities, f.spread) for f in self.existence.frames]
             theta, velocities, spread = (np.stack(p, axis=-1) for p in zip(*frames, strict=True))
         else:
-            flow, theta = self.nearby.flow, self.regular_probes
+            flow = self.nearby.flow
             regular = flow.status == Status.OK
+            theta = self.probes[:, regular]
             velocities, spread = flow.velocity[:1, :, regular], flow.spread[:, regular]
         levels = (Scalar(self._model.formulas, level) for level in surface.levels)
         normals = np.stack([compiled(Gradient(f))(theta, surface.inputs) for f in levels]) * spread
@@ -220,17 +219,21 @@ def _span_of(existence: Existence, criterion: Criterion) -> Span:
     return Span(Bracketed(fields, (*basis, *others)), len(basis), criterion.interests)
 
 
-def _first_reached(surfaces: Iterable[Surface], theta: Floats) -> tuple[Surface, list[str]]:
+def _first_reached(
+    surfaces: Iterable[Surface], theta: Floats, radii: Floats
+) -> tuple[Surface, list[str]]:
     """Return the first surface that every probe reaches, or else the best, with a warning."""
     tried = []
     for surface in surfaces:
-        missed = np.sum(~surface.transport.arrives(theta, surface.inputs))
-        if not missed:
+        missed = ~surface.transport.arrives(theta, surface.inputs)
+        if not missed.any():
             return surface, []
-        tried.append((surface, missed))
-    surface, missed = min(tried, key=lambda entry: entry[1])
+        # A near miss matters most. And between the probes, only a level is never crossed twice.
+        cost = np.sum(radii[missed] ** -2.0) * (1 if surface.transport.monotone else 2)
+        tried.append((cost, surface, missed.sum()))
+    _, surface, count = min(tried, key=lambda entry: entry[0])
     return surface, [
-        f"No default surface is crossed once by every characteristic: {missed} of "
-        f"{theta.shape[1]} probes get no value. A `reference` of the size that your parameters "
-        "have, or another `boundary.surface`, may do better."
+        f"No default surface is crossed once by every characteristic: {count} of "
+        f"{theta.shape[1]} probes get no value. Where that matters, try a `reference` among the "
+        "points that you need, or another `boundary.surface`."
     ]

@@ -54,7 +54,7 @@ def read_criterion(
 ) -> Criterion:
     """`role` is the field of the request that holds it, and `levels` replace a predictive one's."""
     if isinstance(spec, MatchingCriterion):
-        interests = read_interests(interest, model, f"A matching {role}")
+        interests = read_interests(interest, model, role)
         return Criterion(model, matching_fields(model.formulas, interests, spec.order), interests)
     new = read_new_observation(model, spec, role)
     rule = direct_rule(new.components, spec.region)

@@ -2,19 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
 from solvers.model.expressions.functions import NAMED_NUMBERS
 from solvers.model.model import Model
-from solvers.model.prediction.observation import read_new_observation
 from solvers.model.programs import compiled
 from solvers.priors import closed_form
 from solvers.priors.boundary import matching_prior
 from solvers.priors.criteria import Criterion, read_criterion
+from solvers.priors.local import local_prior
 from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import Regularity, of_fields, resolved_reference
 from solvers.priors.residual import Residual
-from solvers.priors.tilt import SLOPE, SLOPE_ERROR, Tilt, Tilted
 from solvers.spec.errors import Refusal, quoted, suggestion
 from solvers.spec.fields import Floats
 from solvers.spec.priors import (
@@ -24,14 +21,13 @@ from solvers.spec.priors import (
     ResolvedPrior,
     SolvedSpec,
 )
-from solvers.spec.status import EXPLANATIONS, Status
 
 _VALUE_POINTER = "/prior/boundary/value"
 
 
 def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | list[str] | None) -> Prior:
     if isinstance(spec, PredictiveSpec) and spec.local:
-        return _local_prior(spec, model)
+        return local_prior(spec, model)
     if isinstance(spec, SolvedSpec):
         criterion = read_criterion(spec, model, interest)
         spec, model = spec.model_copy(update=criterion.echo), criterion.model
@@ -57,20 +53,6 @@ def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | list[str] |
 def _regularity(criterion: Criterion, density: LogDensity) -> Regularity:
     program = compiled(Residual(criterion.fields, density))
     return of_fields(lambda theta: program(theta, criterion.model.inputs, 1.0).flow)
-
-
-def _local_prior(spec: PredictiveSpec, model: Model) -> Prior:
-    new = read_new_observation(model, spec, "prior")
-    tilt, spec = Tilt(new, spec.region), spec.model_copy(update={"observation": new.picked})
-    regularity = of_fields(lambda theta: tilt.inspect(theta, np.zeros(1)).flow)
-    spec, reference = resolved_reference(spec, tilt.model, regularity)
-    slope = tilt.at(reference)
-    if slope.status != Status.OK:
-        detail = f"h cannot be found at the reference. {' '.join(EXPLANATIONS[slope.status])}"
-        raise Refusal(slope.status.name.lower(), detail, "/prior/reference")
-    inputs = model.inputs.with_constants({SLOPE: slope.value, SLOPE_ERROR: slope.error})
-    density = Tilted(closed_form.by_rule("jeffreys", model.formulas))
-    return Prior(model, spec, density, inputs.with_reference(reference), new.warnings)
 
 
 def _closed_form(spec: ResolvedPrior, model: Model) -> LogDensity:

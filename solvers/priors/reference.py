@@ -23,21 +23,26 @@ _MOVES_PER_SCALE = 8
 _MOVE_SCALES = (1, 0.1, 3, 0.01, 10, 1e-3, 100, 1e4)
 _FARTHEST_LOG_MOVE = 12
 _WELL_CONDITIONED = 1e-9
-_PROBE_RADII = (0.5, 1, 2, 3)
-_DIRECTIONS = 12
+_RINGS, _DIRECTIONS = (0.5, 1, 2, 3), 12
+PROBE_RADII = np.repeat(_RINGS, _DIRECTIONS)  # in standard errors
 _SIGHT_RADII = 2.0 ** np.r_[-40:-8:2, -8:8, 8:41:2]
 _MOST_CHANGES = (1.0, 4.0)  # rays take turns: near probes are precise, and far ones see more
 _LOUDER = 100
 _FARTHEST_LOG_PROBE = 3
 
 
-def resolved_reference(spec: Spec, model: Model, regularity: Regularity) -> tuple[Spec, Floats]:
-    """Take what the prior gives, else what the model gives. Return it in the prior's echo too."""
+def given_reference(spec: ResolvedPrior, model: Model) -> Floats:
+    """Take what the prior gives, else what the model gives, else NaN."""
     given = model.reference.copy()
     for key in sorted(spec.reference, key=lambda key: key not in model.space.places):
         pointer = pointer_to("prior", "reference", key)
         assign(given, key, spec.reference[key], model.space, model.bounds, pointer)
-    reference = find_reference(model, given, regularity)
+    return given
+
+
+def resolved_reference(spec: Spec, model: Model, regularity: Regularity) -> tuple[Spec, Floats]:
+    """Return the reference, and the prior's echo with it filled in."""
+    reference = find_reference(model, given_reference(spec, model), regularity)
     named = {name: np.array(value) for name, value in model.named(reference).items()}
     return cast(Spec, spec.model_copy(update={"reference": named})), reference
 
@@ -73,7 +78,7 @@ def probes(reference: Floats, spread: Floats, bounds: Bounds) -> Floats:
     # A large sample must not shrink the probes to a point, since the grid will not shrink.
     if bounds.bounded.any():
         scale = scale / min(1, scale[bounds.bounded].max())
-    return _rays(centre, scale, _PROBE_RADII, bounds).reshape(len(centre), -1)
+    return _rays(centre, scale, _RINGS, bounds).reshape(len(centre), -1)
 
 
 def probes_within_sight(flow_at: FlowAt, reference: Floats, bounds: Bounds) -> Floats:

@@ -1,4 +1,4 @@
-"""Sweeting's h, and his local prior: Jeffreys' times exp(h · θ).
+"""Sweeting's h: the tilt that brings Jeffreys' prior nearest to matching every level.
 
 Under Jeffreys' prior times exp(h · θ), the residual at level p is R(p) + v(p) · h. The h here
 minimises the integral over p of the square of its derivative by p. For a sample from one
@@ -8,9 +8,8 @@ regression, it is the shortest such h.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.polynomial import chebyshev
@@ -18,7 +17,6 @@ from scipy import special
 
 from solvers.equations.predictive import PredictiveFields
 from solvers.model.dense import DenseInformation
-from solvers.model.estimates import Estimates
 from solvers.model.model import Inputs
 from solvers.model.piecewise import TERMS, Pieces, Samples, fit_pieces
 from solvers.model.prediction.observation import NewObservation
@@ -26,13 +24,11 @@ from solvers.model.prediction.rules import direct_rule
 from solvers.model.programs import compiled
 from solvers.priors import closed_form
 from solvers.priors.criteria import at_levels
-from solvers.priors.prior import LogDensity
 from solvers.priors.residual import Inspection, Residual
 from solvers.spec.fields import Floats
 from solvers.spec.priors import Region
 from solvers.spec.status import Status
 
-SLOPE, SLOPE_ERROR = "tilt slope", "tilt error"  # the local prior's constants
 # Quantiles are integrated over the log odds, and regions over -log(1 - p).
 _EDGES = np.array([0, 1, 2.5, 5, 9, 14, 20, 27, 34, 41])
 _FAR_EDGES = np.array([50, 65, 85, 110, 150, 200, 260, 330])  # which closed forms can reach
@@ -70,8 +66,8 @@ class Tilt:
         criterion = at_levels(new, self._rule, region, [0.5], "prior")
         fields, self.model = criterion.fields, criterion.model
         assert isinstance(fields, PredictiveFields)
-        self.jeffreys = closed_form.by_rule("jeffreys", self.model.formulas)
-        residual = Residual(replace(fields, is_scaled=False), self.jeffreys)
+        jeffreys = closed_form.by_rule("jeffreys", self.model.formulas)
+        residual = Residual(replace(fields, is_scaled=False), jeffreys)
         self._program = compiled(_AtOwnLevels(residual, fields.levels))
 
     def inspect(self, theta: Floats, log_odds: Floats) -> Inspection:
@@ -156,22 +152,4 @@ class Tilt:
         curl = fine - fine.T
         return curl, (np.abs(curl - (coarse - coarse.T)) + noise + noise.T) * (
             1 - np.eye(len(curl))
-        )
-
-
-@dataclass(frozen=True)
-class Tilted:
-    """A prior times exp(slope · (θ − reference))."""
-
-    base: LogDensity
-
-    @property
-    def working_numbers(self) -> int:
-        return self.base.working_numbers
-
-    def __call__(self, theta: Array, inputs: Inputs, tolerance: Any) -> Estimates:
-        base, move = self.base(theta, inputs, tolerance), theta - inputs.reference
-        return base._replace(
-            value=base.value + (inputs.constants[SLOPE] * move).sum(axis=0),
-            error=base.error + (inputs.constants[SLOPE_ERROR] * jnp.abs(move)).sum(axis=0),
         )

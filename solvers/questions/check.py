@@ -18,7 +18,7 @@ from solvers.questions.plan import PointwisePlan, largest_error
 from solvers.questions.recent import prior_of
 from solvers.spec.answers import CheckAnswer
 from solvers.spec.fields import Floats
-from solvers.spec.priors import MatchingCriterion, MatchingSpec, PredictiveCriterion
+from solvers.spec.priors import MatchingCriterion, MatchingSpec, PredictiveCriterion, PredictiveSpec
 from solvers.spec.requests import CheckRequest
 
 _USUAL_LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
@@ -29,10 +29,14 @@ class CheckPlan(PointwisePlan):
         super().__init__(request)
         self._request, spec, self._levels = request, request.criterion, request.levels
         if isinstance(spec, PredictiveCriterion):
+            if isinstance(request.prior, PredictiveSpec) and not (spec.observation or spec.at):
+                shared = {"observation": request.prior.observation, "at": request.prior.at}
+                spec = spec.model_copy(update=shared)
             self._levels = self._levels or (_USUAL_LEVELS if spec.level == "all" else [spec.level])
         criterion = read_criterion(spec, self.model, request.interest, "criterion", self._levels)
         self._criterion, columns = criterion, max(len(criterion.interests), 1)
         self.require_answer_fits(len(criterion.fields.names) + columns * len(self._levels or []))
+        self._spec = spec.model_copy(update=criterion.echo)
         self._prior = prior_of(request, self.model)
         constants = criterion.model.inputs.constants | self._prior.inputs.constants
         self._inputs = self._prior.inputs._replace(constants=constants)
@@ -63,7 +67,7 @@ class CheckPlan(PointwisePlan):
 
     def combine(self, parts: Sequence[Estimates]) -> CheckAnswer:
         request, estimates = self._request, Estimates.joined(parts)
-        spec, levels = request.criterion, np.array(self._levels or [])[:, None]
+        spec, levels = self._spec, np.array(self._levels or [])[:, None]
         warnings = list(dict.fromkeys([*self._prior.warnings, *self._criterion.warnings]))
         extras: dict[str, Any] = {}
         if isinstance(spec, PredictiveCriterion):
@@ -93,7 +97,7 @@ class CheckPlan(PointwisePlan):
             **self.common_fields(estimates.status),
             warnings=warnings,
             prior=self._prior.spec,
-            criterion=spec.model_copy(update=self._criterion.echo),
+            criterion=spec,
             error_estimate=largest_error(estimates),
             residual=self.shaped(residual),
             **extras,

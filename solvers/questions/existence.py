@@ -50,13 +50,16 @@ class ExistencePlan:
         ):
             tilt = tilt_evidence(Tilt(new, spec.region), reference)
             evidence = evidence.model_copy(update={"tilt": tilt})
+        warnings = list(self._criterion.warnings)
+        if isinstance(spec, PredictiveSpec) and spec.local:
+            warnings.append("The verdict is on every level at once. `local` needs no such prior.")
         return ExistenceAnswer(
             verdict=found.verdict,
             free_arguments=found.free_arguments,
             summary=found.summary,
             evidence=evidence,
             prior=spec,
-            warnings=self._criterion.warnings,
+            warnings=warnings,
         )
 
     def combine(self, parts: Sequence[ExistenceAnswer]) -> ExistenceAnswer:

@@ -27,13 +27,14 @@ Floats = NDArray[np.float64]
 _REMEDIES = {
     "data": "A prior needs no data. Give the sample size as an observation's `count`.",
     "censored": "A prior uses no flags. Give each row's limit as `censor_above` or `censor_below`.",
-    "order": 'It goes in a matching `prior`, or for `check` in the `criterion`: {"order": 2}.',
-    "criterion": 'Only `check` takes one. Elsewhere the `prior` names it, as {"order": 2} does.',
-    "levels": "Only `check` takes them, to predict the coverage error.",
+    "order": 'Only a matching `prior`, or for `check` a matching `criterion`, takes {"order": 2}.',
+    "criterion": 'Only `check` takes one. Elsewhere it is the `prior`: {"order": 2}, "predictive".',
+    "levels": "Only `check` takes them, for the coverage error. A predictive prior has a `level`.",
     **dict.fromkeys(
         ["region", "level", "observation", "at", "local"],
         'It goes in a `prior`, or for `check` a `criterion`, beside "kind": "predictive".',
     ),
+    "reference": "Only a `prior` or a parameter takes one.",
     "density": 'A density goes in a prior, beside "kind": "expression".',
 }
 

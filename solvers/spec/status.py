@@ -95,7 +95,8 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
     ),
     Status.CROSSES_SURFACE_TWICE: (
         "The characteristic through this point meets the boundary surface more than once.",
-        "Choose a `boundary.surface` that it crosses once, such as a level of the interest.",
+        "Choose a `boundary.surface` that it crosses once, such as a level of the interest, or of "
+        "a predictive prior's `quantile` or `volume`.",
     ),
     Status.NOT_SMOOTH: (
         "A kink, jump or pole of the model or the interest lies between this point and the "

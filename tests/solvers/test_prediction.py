@@ -334,7 +334,7 @@ TWO = NORMAL | {
         (TWO, predictive(region="hpd", observation=["x", "x[0]"]), "invalid_observation", "twice"),
         (regression(), predictive(), "observation_needed", "x in `at`"),
         (regression(), predictive(observation="y[20]"), "invalid_observation", "20 row"),
-        (regression(), predictive(at={"unused": 2}), "unknown_name", "not a constant of"),
+        (regression(), predictive(at={"unused": 2}), "unknown_name", "not a constant"),
         (regression(), predictive(at={"x": [[1, 2]]}), "invalid_observation", "one number"),
         (regression("a + b * (x - x[0])"), predictive(at={"x": 2}), "invalid_observation", "x[0]"),
         (NORMAL, predictive(95), "invalid_request", "probability"),

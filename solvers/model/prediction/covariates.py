@@ -68,7 +68,9 @@ class Covariates:
         pointer = pointer_to(self._role, "at", name)
         if name not in self.used:
             remedy = suggestion(name, self.used) if self.used else "It has none. Leave `at` out."
-            detail = f"{quoted(name)} is not a constant of this observation. {remedy}"
+            detail = (
+                f"{quoted(name)} is not a constant of the new observation's distribution. {remedy}"
+            )
             raise Refusal("unknown_name", detail, pointer)
         old = self._model.constants[name]
         value = value[None] if old.ndim == value.ndim + 1 else value

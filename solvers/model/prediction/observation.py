@@ -32,6 +32,7 @@ from solvers.spec.priors import PredictiveCriterion
 from solvers.spec.status import Status
 
 MULTI_NORMAL = "multi_normal"
+_ROW_OR_AT = " Give either a row of the model, or new covariates."
 _PICK = re.compile(r"\s*(\w+)\s*(?:\[\s*(\d{1,9})\s*\]\s*)?")
 
 
@@ -96,12 +97,20 @@ def read_new_observation(model: Model, spec: PredictiveCriterion, role: str) -> 
     for statement, (rows, _), (_, row) in zip(statements, read, picks, strict=True):
         name, count = statement.spec.name, math.prod(rows.shape)
         _require_predictable(name, rows.component, spec, len(picks), pointer)
-        if row is not None and row >= count and rows.component.law != Named(MULTI_NORMAL):
-            detail = f"{name} has {count} row(s), counted from 0, so there is no row {row}."
-            raise Refusal("invalid_observation", detail, pointer)
-        most = limits.COMPONENTS if spec.region == "hpd" else 1
-        if row is None and len(components) + count > most:
-            raise _several_rows(name, count, covariates, spec, pointer)
+        if row is not None and row >= count:
+            source = "With `at`, " * bool(spec.at)
+            detail = f"{source}{name} has {count} row(s), counted from 0, and no row {row}."
+            raise Refusal("invalid_observation", detail + _ROW_OR_AT * bool(spec.at), pointer)
+        if rows.component.law == Named(MULTI_NORMAL):
+            if row is not None and not rows.shape:
+                detail = (
+                    f"{name} is one vector, and its region is that of the whole. Give {name!r}."
+                )
+                raise Refusal("invalid_observation", detail, pointer)
+            count = math.prod(rows.component.arguments[0].shape[:-2])  # only Sigma matters
+        is_joint = spec.region == "hpd" and rows.component.law != Named(MULTI_NORMAL)
+        if row is None and len(components) + count > (limits.COMPONENTS if is_joint else 1):
+            raise _several_rows(name, count, covariates, spec, role)
         components += [_row_of(rows, k) for k in (range(count) if row is None else [row])]
     remedy = "Pick fewer rows."
     limits.require_within(len(components), limits.COMPONENTS, "components", remedy, pointer)
@@ -131,11 +140,11 @@ def _picks(model: Model, spec: PredictiveCriterion, pointer: str) -> list[tuple[
     continuous = [o.name for o in model.spec.observations if not _is_discrete(o, model)]
     given = [spec.observation] if isinstance(spec.observation, str) else spec.observation
     is_joint = spec.region == "hpd" and continuous == names and len(names) <= limits.COMPONENTS
-    if given is None and names[1:] and continuous and not is_joint:
+    if given is None and continuous[1:] and not is_joint:
         detail = f"Say which `observation` is to be predicted. Choose from: {listed(continuous)}."
         raise Refusal("observation_needed", detail, pointer)
     picks = []
-    for text in given or names:
+    for text in given or continuous or names:
         match = _PICK.fullmatch(text)
         if not match or match[1] not in names:
             detail = f"{quoted(text)} is not an observation or a row. {suggestion(text, names)}"
@@ -173,10 +182,12 @@ def _read(statement: Statement, covariates: Covariates) -> tuple[_Rows, list[Con
         name, arguments = parse_distribution(statement.spec.distribution, statement.scope, "")
         law = Named(name, tuple(statement.limits))
         arguments = without_dead_rows(arguments, statement.constants)
-        if name == MULTI_NORMAL:  # the mean moves the region, and leaves its volume
-            arguments = arguments[1:]
         inputs = [*arguments, *statement.limit_nodes.values()]
-        shape = arguments[0].shape[:-2] if name == MULTI_NORMAL else graph.common_shape(inputs)
+        if name == MULTI_NORMAL:  # the mean moves the region, and leaves its volume
+            shape = arguments[0].shape[:-1] or arguments[1].shape[:-2]
+            arguments = inputs = arguments[1:]
+        else:
+            shape = graph.common_shape(inputs)
     component = Component(law, *(tuple(map(covariates.adopted, n)) for n in (arguments, inputs)))
     conditions = [
         replace(c, value=covariates.adopted(c.value), complaint=f"{c.complaint}, for the new one")
@@ -202,21 +213,23 @@ def _require_predictable(
 
 
 def _several_rows(
-    name: str, count: int, covariates: Covariates, spec: PredictiveCriterion, pointer: str
+    name: str, count: int, covariates: Covariates, spec: PredictiveCriterion, role: str
 ) -> Refusal:
-    remedy = f"Pick one as the `observation`, such as {name + '[0]'!r}"
+    remedy = f"Pick one as the {role}'s `observation`, such as {name + '[0]'!r}"
     if missing := [constant for constant in covariates.by_row if constant not in spec.at]:
         remedy += f", or give the new observation's {listed(missing)} in `at`"
-    joint = f" A joint region takes up to {limits.COMPONENTS}." * (spec.region == "hpd")
-    detail = f"{name} has {count:,} rows, which differ.{joint} {remedy}."
-    return Refusal("observation_needed", detail, pointer)
+    elif spec.at:
+        remedy = "Give one row in `at`, and ask again for each other"
+    joint = f" A joint region takes up to {limits.COMPONENTS} numbers." * (spec.region == "hpd")
+    detail = f"{'With `at`, ' * bool(spec.at)}{name} has {count:,} rows.{joint} {remedy}."
+    return Refusal("observation_needed", detail, pointer_to(role, "observation"))
 
 
 def _row_of(rows: _Rows, row: int) -> Component:
     law, *lists = rows.component
     if law == Named(MULTI_NORMAL):
         (matrix,) = rows.component.arguments
-        matrix = graph.take(matrix, lambda at: at[row]) if rows.shape else matrix
+        matrix = graph.take(matrix, lambda at: at[row]) if matrix.shape[2:] else matrix
         return Component(law, (matrix,), (matrix,))
 
     def element(node: Node) -> Node:
