@@ -13,7 +13,7 @@ from solvers.equations.interest import Ascent
 from solvers.model.derivatives import along_each
 from solvers.model.estimates import first_failure
 from solvers.model.information import Information
-from solvers.model.model import CREASES, Formulas, Inputs, branch_code
+from solvers.model.model import Formulas, Inputs, branch_code, with_creases
 from solvers.model.prediction.rules import Rule
 from solvers.model.programs import unfused
 from solvers.model.quadrature.regions import Shares
@@ -109,7 +109,7 @@ class PredictiveFields:
             velocity_size=stop_gradient(size) / unit,
             divergence_size=stop_gradient(divergence_size) / unit,
             noise=flow.noise + shares.error,
-            branch=flow.branch + shares.crease % CREASES,
+            branch=with_creases(flow.branch, shares.crease),
             status=status,
             measure=measure,
         )

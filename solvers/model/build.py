@@ -1,5 +1,7 @@
 """Check a model's specification, and build its formulas."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from solvers.model.expressions.graph import Node, Op
@@ -72,9 +74,9 @@ def _parameters(spec: ModelSpec) -> tuple[Space, Bounds, Floats]:
     return space, bounds, reference
 
 
-def scope_of(spec: ModelSpec, space: Space) -> Scope:
+def scope_of(spec: ModelSpec, space: Space, new_scope: Callable[..., Scope] = Scope) -> Scope:
     nodes = {name: Node(Op.PARAMETER, shape, payload=name) for name, shape in space.declared}
-    scope = Scope(nodes, spec.constants)
+    scope = new_scope(nodes, spec.constants)
 
     def claim(section: str, name: str) -> str:
         pointer = pointer_to("model", section, name)

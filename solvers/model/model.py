@@ -19,7 +19,7 @@ from solvers.spec.fields import Floats
 from solvers.spec.model import ModelSpec
 
 # The part of a branch code below this marks creases, where a field is continuous but not smooth.
-CREASES = 2**16
+_CREASES = 2**16
 
 
 class Inputs(NamedTuple):
@@ -123,4 +123,13 @@ def branch_code(kinks: Sequence[Node], values: Values) -> Array:
         side = operands[1] > 0 if kink.function_name == "/" else kink.payload.branch(*operands)
         side = side.reshape(-1, side.shape[-1])
         code += jnp.sum(side * weights.integers(1, 2**40, (len(side), 1)), axis=0)
-    return code * CREASES
+    return code * _CREASES
+
+
+def with_creases(branch: Array, creases: Array) -> Array:
+    return branch + creases % _CREASES
+
+
+def lies_between(first: Array, second: Array) -> tuple[Array, Array]:
+    """Return whether a kink, and whether a crease, separates the points of two branch codes."""
+    return first // _CREASES != second // _CREASES, first % _CREASES != second % _CREASES

@@ -32,6 +32,7 @@ from solvers.spec.status import Status
 # Quantiles are integrated over the log odds, and regions over -log(1 - p).
 _EDGES = np.array([0, 1, 2.5, 5, 9, 14, 20, 27, 34, 41])
 _FAR_EDGES = np.array([50, 65, 85, 110, 150, 200, 260, 330])  # which closed forms can reach
+_LEAST_REACH = 14
 _TARGET = 1e-11
 _NODES, _WEIGHTS = special.roots_legendre(TERMS + 6)
 _UNSEEN = 1e-7  # of the fields' size
@@ -105,7 +106,7 @@ class Tilt:
         pieces = Pieces._make(
             p[..., (low < pieces.centres) & (pieces.centres < high)] for p in pieces
         )
-        if len(pieces.centres) < len(_EDGES) // 2:
+        if min(-low, high) < _LEAST_REACH:
             return Slope(np.nan * point, np.nan * point, Status.NO_REGION)
 
         # The error shows in what the last terms, and the last stretch of each tail, contribute.

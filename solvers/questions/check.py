@@ -20,6 +20,7 @@ from solvers.spec.answers import CheckAnswer
 from solvers.spec.fields import Floats
 from solvers.spec.priors import MatchingCriterion, MatchingSpec, PredictiveCriterion, PredictiveSpec
 from solvers.spec.requests import CheckRequest
+from solvers.spec.status import Status
 
 _USUAL_LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
@@ -58,6 +59,10 @@ class CheckPlan(PointwisePlan):
 
         def attempt(theta: Floats, aim: float) -> Estimates:
             residual = compiled(self._residual)(theta, self._inputs, aim).residual
+            if isinstance(self._prior, TransportedPrior):  # it has a value, but no derivative
+                is_creased = residual.status == Status.PRIOR_UNDEFINED
+                status = np.where(is_creased, Status.NOT_SMOOTH, residual.status)
+                residual = residual._replace(status=status)
             if self._slopes is None:
                 return residual
             slopes = compiled(self._slopes)(theta, self._inputs, aim)

@@ -24,6 +24,7 @@ AXES = 20
 INTERESTS = 12
 LEVELS = 100
 SMALLEST_TAIL = 1e-12  # of a predictive level
+SMALLEST_REGION = 1e-4  # in probability. The edge of a smaller one is lost in rounding.
 COMPONENTS = 3  # of a joint prediction region
 CURL_PARAMETERS = 12  # beyond which the evidence leaves out the curl of h
 RANK = 12  # of a criterion whose prior is carried from a surface

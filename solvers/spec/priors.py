@@ -58,6 +58,15 @@ class PredictiveCriterion(Spec):
     )
     at: dict[Name, Numbers] = Field({}, description="The new observation's covariates.")
 
+    @model_validator(mode="after")
+    def _region_is_not_tiny(self) -> Self:
+        if self.region == "hpd" and self.level != "all" and self.level < limits.SMALLEST_REGION:
+            raise ValueError(
+                f"A region's `level` is the probability inside it. Give {limits.SMALLEST_REGION} "
+                "or more"
+            )
+        return self
+
 
 class PredictiveSpec(_PriorSpec, PredictiveCriterion):
     boundary: Boundary = Boundary()

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from solvers.model.model import CREASES, Inputs
+from solvers.model.model import Inputs, lies_between
 from solvers.spec.status import FAULTS_OF_A_DENSITY, Status
 from solvers.transport.lanes import RUNNING, Lanes, Trial, View
 
@@ -70,9 +70,18 @@ def _error_ratio(lanes: Lanes, here: View, trial: Trial, there: View, inputs: In
     error = largest(trial.error[0] / (end_unit + rounding / tolerance), trial.error[1])
     bend = largest(trial.bend[0] / wider_unit, trial.bend[1])
     # Across a crease the slopes jump, and the method is only of first order.
-    is_creased = there.branch % CREASES != here.branch % CREASES
+    _, is_creased = lies_between(here.branch, there.branch)
     floor = jnp.where(is_creased, bend, _ERROR_PER_BEND * bend**4)
     return stop_gradient(jnp.maximum(error, floor) / tolerance)
+
+
+@jax.custom_jvp
+def _without_slope(gain: Array, creased: Array) -> Array:
+    """The derivative of the steps would miss how the crossing of a crease moves, so give none."""
+    return gain
+
+
+_without_slope.defjvps(lambda slope, _, gain, creased: slope * jnp.where(creased, jnp.nan, 1), None)
 
 
 def judge(
@@ -84,7 +93,8 @@ def judge(
     may_hide_crossings = trial.swing > jnp.fmin(jnp.abs(here.level), jnp.abs(there.level))
     ratio = jnp.where(lanes.scout & may_hide_crossings, jnp.maximum(ratio, _HALVING_RATIO), ratio)
     accurate = running & (ratio <= 1)
-    kinked, lost = there.branch // CREASES != here.branch // CREASES, ~jnp.isfinite(there.level)
+    kinked, creased = lies_between(here.branch, there.branch)
+    lost = ~jnp.isfinite(there.level)
     blocked = trial.outside | (there.status != Status.OK) | kinked | lost
     crossed = ~lost & ((there.level >= 0) != (here.level >= 0))
     accepted = accurate & ~blocked
@@ -127,7 +137,7 @@ def judge(
 
     lanes = lanes._replace(
         theta=if_accepted(trial.theta, lanes.theta),
-        gain=if_accepted(trial.gain, lanes.gain),
+        gain=if_accepted(_without_slope(trial.gain, creased), lanes.gain),
         direction=direction,
         step=step,
         travelled=if_accepted(lanes.travelled + trial.length, lanes.travelled),

@@ -108,7 +108,7 @@ def test_a_singular_level_has_values_on_one_side_and_says_why():
 @pytest.mark.parametrize(
     ("name", "region"),
     [
-        *((name, "quantile") for name in ("gev", "student_t", "gamma")),
+        *((name, "quantile") for name in ("gev", "student_t", "gamma", "moving kink")),
         *((name, "hpd") for name in ("gamma", "lognormal", "exponential", "truncated")),
     ],
 )
@@ -135,9 +135,18 @@ def test_the_prior_crosses_the_place_where_a_region_splits():
     model, a = model_of(density, 1), np.array([2.0, 3.0, 4.0, 4.6, 6.0])
     law_at = partial(LAWS["two modes"][1], b=1.0)
     assert {len(regions.highest_density(law_at(x), 0.8)) for x in a} == {2, 4}
-    answer = prior(model, None, predictive(0.8, "hpd"), points={"a": a})
+    spec = predictive(0.8, "hpd", boundary={"surface": "a = 2", "value": "flat"})
+    answer = prior(model, None, spec, points={"a": a})
     fields = [regions.field(model, law_at, "hpd", 0.8, np.array([x]))[0] for x in a]
     assert_proportional(answer, 1 / np.abs(fields))
+
+
+def test_a_prior_has_no_derivative_beyond_where_its_region_meets_an_edge():
+    model = model_of({"name": "x", "distribution": "normal(a, 1)", "lower": 0}, 1)
+    spec = predictive(0.9, "hpd", boundary={"surface": "a = 0.5", "value": "flat"})
+    answer = check(model, None, spec, criterion=predictive(0.9, "hpd"), points={"a": [1, 2]})
+    assert_close(answer.residual, [0, np.nan])
+    assert list(answer.failures) == ["not_smooth"]
 
 
 def test_a_solved_prior_passes_its_own_check_and_its_echo_repeats_it():
@@ -302,12 +311,37 @@ def test_covariates_are_centred_as_the_model_centres_them():
     tilted, grid = {"kind": "expression", "log_density": "b"}, {"a": 0, "b": 1, "sigma": 2}
     spread = 2 / np.sum((X - X.mean()) ** 2) * stats.norm.pdf(stats.norm.ppf(0.9))
     flat = check(regression(), None, "flat", criterion=predictive(0.9, at={"x": 5}), grid=grid)
-    for mean in "a + b * x", "a + b * centred", "a + b * (x - sum(x) / 20)":
+    for mean in "a + b * x", "a + b * centred", "a + b * (x - x[0] - x[-1:] - sum(x) / 20)":
         for new, x in ({"at": {"x": 5}}, 5), ({"observation": "y[3]"}, X[3]):
             answer = check(
                 regression(mean), None, tilted, criterion=predictive(0.9, **new), grid=grid
             )
             assert_close(answer.residual - flat.residual, spread * (x - X.mean()), 1e-12)
+
+
+def test_a_summary_over_groups_keeps_its_value():
+    constants = {"u": [0, 1, 2], "g": [0, 1, 0, 1, 2]}
+    asked = {"criterion": predictive(0.9, at={"g": 1}), "grid": {"a": 0, "b": 1, "sigma": 2}}
+    tilted = {"kind": "expression", "log_density": "a + b"}
+    models = (regression(f"a + b * (u[g] - {centre})") for centre in ("mean(u[g])", "0.8"))
+    found, expected = (
+        check(model | {"constants": constants, "definitions": {}}, None, tilted, **asked).residual
+        for model in models
+    )
+    assert_close(found, expected, 1e-12)
+
+
+def test_a_criterion_takes_the_new_observation_of_the_prior():
+    spec, grid = predictive(at={"x": 5}), {"a": 0, "b": 1, "sigma": 2}
+    answer = check(regression(), None, spec, criterion="predictive", grid=grid)
+    assert answer.criterion.at == {"x": 5}
+    assert_close(answer.residual, np.zeros(5), 1e-12)
+
+
+def test_the_local_prior_warns_of_its_reach():
+    warnings = prior(NORMAL, None, predictive(local=True), points=POINTS).warnings
+    assert "defaults for mu, sigma" in warnings[0]
+    assert "grows exponentially in sigma," in warnings[1]
 
 
 def test_a_new_observation_outside_the_model_has_no_value():
@@ -336,7 +370,15 @@ TWO = NORMAL | {
         (regression(), predictive(observation="y[20]"), "invalid_observation", "20 row"),
         (regression(), predictive(at={"unused": 2}), "unknown_name", "not a constant"),
         (regression(), predictive(at={"x": [[1, 2]]}), "invalid_observation", "one number"),
-        (regression("a + b * (x - x[0])"), predictive(at={"x": 2}), "invalid_observation", "x[0]"),
+        (
+            regression("a + b * centred"),
+            predictive(at={"x": list(X + 1)}, observation="y[0]"),
+            "invalid_observation",
+            "summary",
+        ),
+        (regression(), predictive(at={"x": [1, 2]}), "observation_needed", "one row in `at`"),
+        (regression("a + sum(b * x)"), predictive(at={"x": 1}), "invalid_observation", "no rows"),
+        (NORMAL, predictive(1e-6, "hpd"), "invalid_request", "inside"),
         (NORMAL, predictive(95), "invalid_request", "probability"),
         (NORMAL, predictive(0.9, local=True), "invalid_request", "every level"),
         (NORMAL, {"level": 0.9}, "unknown_field", "predictive"),

@@ -127,8 +127,8 @@ class _Parser:
             raise self._unexpected(self._advance(), wanted)
 
     def _noted(self, node: Node, start: int) -> Node:
-        self._scope.note_source(node, self._text, start, self.last.start + len(self.last.text))
-        return node
+        stop = self.last.start + len(self.last.text)
+        return self._scope.note_source(node, self._text, start, stop)
 
     def _operand(self) -> Node:
         if self._accept("-"):

@@ -60,8 +60,10 @@ class Scope:
                 "limit_exceeded",
             )
 
-    def note_source(self, node: Node, text: str, start: int, stop: int) -> None:
+    def note_source(self, node: Node, text: str, start: int, stop: int) -> Node:
+        """Return the node that this part of the text stands for."""
         self._sources.setdefault(node, (text, start, stop))
+        return node
 
     def source_of(self, node: Node) -> str | None:
         """Return the text from which a node was first read. The sum inside `mean` has none."""

@@ -1,20 +1,23 @@
 """Read a statement again, with the new observation's values of the constants."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from solvers.model.build import scope_of
 from solvers.model.expressions import graph
-from solvers.model.expressions.graph import Node, Op
+from solvers.model.expressions.graph import ExpressionError, Node, Op
 from solvers.model.expressions.parser import parse_expression
+from solvers.model.expressions.scope import Scope
 from solvers.model.model import Model
 from solvers.model.observations.statement import Statement
 from solvers.spec.errors import Refusal, listed, pointer_to, quoted, suggestion
 from solvers.spec.fields import Floats
 from solvers.spec.model import ObservationSpec
+
+_GATHERING = (Op.SUM, Op.PRODUCT, Op.MATMUL, Op.TAKE)
 
 
 class Covariates:
@@ -30,39 +33,43 @@ class Covariates:
         self.used = [name for name in spec.constants if name in used]
         self.by_row = [name for name in self.used if spec.constants[name].size > 1]
         self._values = spec.constants | {name: self._rows(name, at[name]) for name in at}
-        self._resized = {n for n in at if self._values[n].shape != spec.constants[n].shape}
         definitions = {name: text for name, text in spec.definitions.items() if name in used}
         changes = {"constants": self._values, "definitions": definitions, "observations": chosen}
         self._spec = spec.model_copy(update=changes)
         self._positions, self.constants = positions, dict[str, Floats]()
+        self.resized = {n for n in at if self._values[n].shape != spec.constants[n].shape}
+        self._replaced = set(at) - self.resized
+        for name, text in definitions.items():
+            for names in self.resized, self._replaced:
+                names |= {name} if names & _words(text) else set()
 
     def statements(self) -> list[Statement]:
-        self._scope = scope_of(self._spec, self._model.space)
+        scope = scope_of(self._spec, self._model.space, partial(_Rereading, self._meaning))
         pairs = zip(self._spec.observations or [], self._positions, strict=True)
-        first = Statement(*next(pairs), self._scope, self._values)
-        return [first, *(replace(first, spec=spec, position=k) for spec, k in pairs)]
+        return [Statement(spec, position, scope, self._values) for spec, position in pairs]
 
     def adopted(self, root: Node) -> Node:
-        """Rename a node's constants, and add them to `constants`, so that they can join the model.
+        """Rename a node's constants, and add them to `constants`, so that they can join a model."""
+        return _with_prefix(root, self._role, self._values, self.constants)
 
-        A summary of the rows, such as mean(x), keeps the value that it has in the model.
-        """
-        replacements, is_stale = {}, dict[Node, bool]()
-        for node in graph.walk([root]):
-            is_stale[node] = any(map(is_stale.get, node.inputs))
-            if node.op is Op.CONSTANT:
-                is_stale[node] = node.payload in self._resized
-                name = f"{self._role} {node.payload}"
-                self.constants[name] = self._values[node.payload]
-                replacements[node] = Node(Op.CONSTANT, node.shape, payload=name)
-            elif is_stale[node] and not node.shape and (text := self._scope.source_of(node)):
-                if node.op is Op.TAKE:
-                    detail = (
-                        f"{quoted(text)} is one of the old rows. Give it a constant of its own."
-                    )
-                    raise Refusal("invalid_observation", detail)
-                replacements[node] = parse_expression(text, self._model.scope, "/model")
-        return graph.substitute(root, replacements)
+    def _meaning(self, node: Node, text: str) -> Node:
+        """What does not follow the number of rows, as mean(x) and X[0] do not, stays as it was."""
+        # A call such as mean(x) may wrap its sum.
+        may_gather = any(
+            part.op in _GATHERING for part in (node, *node.inputs[:1] * text.endswith(")"))
+        )
+        if node.variables or not may_gather:
+            return node
+        if self.resized & (words := _words(text)):
+            old = parse_expression(text, self._model.scope, "/model")
+            if old.shape == node.shape:
+                return _with_prefix(old, "old", self._model.constants, self._values)
+        elif self._replaced & words and not (node.parameters or node.shape or node.op is Op.TAKE):
+            raise ExpressionError(
+                "This could be a summary of the old rows or of the new ones, which are as many. "
+                "Make it a constant, or give fewer rows"
+            )
+        return node
 
     def _rows(self, name: str, value: Floats) -> Floats:
         pointer = pointer_to(self._role, "at", name)
@@ -81,9 +88,39 @@ class Covariates:
         return np.asarray(value)
 
 
+class _Rereading(Scope):
+    def __init__(
+        self,
+        meaning: Callable[[Node, str], Node],
+        nodes: dict[str, Node],
+        constants: Mapping[str, Floats],
+    ) -> None:
+        super().__init__(nodes, constants)
+        self._meaning = meaning
+
+    def note_source(self, node: Node, text: str, start: int, stop: int) -> Node:
+        return super().note_source(self._meaning(node, text[start:stop]), text, start, stop)
+
+
+def _with_prefix(
+    root: Node, prefix: str, values: Mapping[str, Floats], renamed: dict[str, Floats]
+) -> Node:
+    replacements = {}
+    for node in (node for node in graph.walk([root]) if node.op is Op.CONSTANT):
+        name = f"{prefix} {node.payload}"
+        renamed[name] = values[node.payload]
+        replacements[node] = Node(Op.CONSTANT, node.shape, payload=name)
+    return graph.substitute(root, replacements)
+
+
+def _words(text: str) -> set[str]:
+    """A graph would not do: a constant that is used as an index leaves no node."""
+    return set(re.findall(r"\w+", text))
+
+
 def _names_in(observations: Sequence[ObservationSpec], definitions: Mapping[str, str]) -> set[str]:
     fields = (value for spec in observations for name, value in spec if name != "name")
-    names = set(re.findall(r"\w+", " ".join(value for value in fields if isinstance(value, str))))
+    names = _words(" ".join(value for value in fields if isinstance(value, str)))
     for name, text in reversed(list(definitions.items())):
-        names |= set(re.findall(r"\w+", text)) if name in names else set()
+        names |= _words(text) if name in names else set()
     return names

@@ -93,6 +93,10 @@ def read_new_observation(model: Model, spec: PredictiveCriterion, role: str) -> 
         detail = f"With the values in `at`, the observation cannot be read. {detail}"
         raise Refusal("invalid_observation", detail, pointer_to(role, "at")) from None
 
+    if covariates.resized and not any(rows.shape for rows, _ in read):
+        detail = "The observation has no rows for `at` to replace. Give each constant whole."
+        raise Refusal("invalid_observation", detail, pointer_to(role, "at"))
+
     components: list[Component] = []
     for statement, (rows, _), (_, row) in zip(statements, read, picks, strict=True):
         name, count = statement.spec.name, math.prod(rows.shape)

@@ -100,9 +100,9 @@ class Integrated:
         if self.components[1:]:
             shares = within_joint_contours(densities, levels, turns)
         elif self.region == "hpd":
-            shares = within_contours(density, levels, turns[0])
+            shares = within_contours(densities[0][0], levels, turns[0])
         else:
-            shares = above_quantiles(density, levels)
+            shares = above_quantiles(densities[0][0], levels)
         return shares._replace(status=first_failure(*faults, shares.status))
 
 

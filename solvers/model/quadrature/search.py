@@ -21,6 +21,7 @@ _WIDTH_HALVINGS = 9
 _ROOT_HALVINGS = 52
 _NEWTON_STEPS = 3  # each doubles the number of derivatives that are exact
 _MOST_SAFE_STEPS, _LAST_MOVE, _FINEST_MOVE = 120, 1e-8, 1e-15
+_CLOSE, _EXACT = 1e-11, 1e-15
 
 
 def find_peaks(log_weight: Curve, lower: Array, upper: Array, unit: float) -> Peak:
@@ -97,12 +98,13 @@ def solve_rising(
         count, going, w, low, high, last, before_last = state
         value, slope = function(frame.centre + frame.width * jnp.sinh(w))
         low, high = jnp.where(value < 0, w, low), jnp.where(value < 0, high, w)
-        move = jnp.where(value == 0, 0, -value / (slope * frame.width * jnp.cosh(w)))
+        move = -value / (slope * frame.width * jnp.cosh(w))
         is_good = (low <= w + move) & (w + move <= high) & (2 * jnp.abs(move) <= before_last)
-        is_good &= (value == 0) | (move != 0)
+        is_good &= move != 0
         move = jnp.where(is_good, move, (low + high) / 2 - w)
-        has_converged = is_good & (jnp.abs(move) < _LAST_MOVE) & (jnp.abs(value) < _LAST_MOVE)
-        goes_on = going & ~has_converged & (jnp.abs(move) > _FINEST_MOVE * (0.1 + jnp.abs(w)))
+        # The last move is checked too, since even a tiny one can pass a place of infinite slope.
+        going &= ~(jnp.abs(value) <= jnp.where(last < _LAST_MOVE, _CLOSE, _EXACT))
+        goes_on = going & (jnp.abs(move) > _FINEST_MOVE * (0.1 + jnp.abs(w)))
         return count + 1, goes_on, jnp.where(going, w + move, w), low, high, jnp.abs(move), last
 
     low, high, w = jnp.broadcast_arrays(

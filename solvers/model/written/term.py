@@ -36,6 +36,10 @@ def written_density(statement: Statement) -> Contribution:
     rule, shape, arguments, inputs, conditions = read_density(statement)
     if rule is None:
         return Contribution([], conditions)
+    # A shift changes no information, so rows that differ only by one are integrated once.
+    for index in () if statement.limits or rule.discrete else range(len(inputs)):
+        if is_location(placeholder(index), rule.body, OUTCOME):
+            inputs[index] = graph.number(0)
     pairs, triples = (
         tuple(
             (at, statement.count) for at in combinations_with_replacement(range(len(arguments)), n)
@@ -79,10 +83,6 @@ def read_density(statement: Statement) -> Reading:
     )
     _require_regular(rule, statement)
     shape = graph.common_shape([density, *ends.values()])
-    # A shift changes no information, so rows that differ only by one are integrated once.
-    for index in () if ends or spec.discrete else range(len(inputs)):
-        if is_location(placeholder(index), body, OUTCOME):
-            inputs[index] = graph.number(0)
     return Reading(rule, shape, arguments, [*inputs, *ends.values()], conditions)
 
 
