@@ -6,7 +6,7 @@ from benchmarks.tables import heading, row, three_digits
 from benchmarks.timing import fresh_service
 from benchmarks.workloads import FREE, POSITIVE, spanning_grid
 
-_GRID_POINTS, _INTEGRATED_POINTS = 10**6, 10**4
+_GRID_POINTS = 10**6
 _REGIONS = ("quantile", "hpd")
 _TWO = {"a": POSITIVE, "b": POSITIVE}
 _LOCATED = {"m": FREE, "s": POSITIVE}
@@ -42,9 +42,7 @@ def main() -> None:
             with fresh_service() as service:
                 prior = {"kind": "predictive", "region": region}
                 verdicts.append(service.verdict(request | {"prior": prior})[0])
-        request["grid"] = spanning_grid(
-            parameters, _INTEGRATED_POINTS if "written" in name else _GRID_POINTS
-        )
+        request["grid"] = spanning_grid(parameters, _GRID_POINTS)
         with fresh_service() as service:
             matching = request | {"interest": interest}
             cold, _ = service.once(matching | {"grid": dict.fromkeys(parameters, 0.2)})

@@ -149,7 +149,10 @@ def _fit(
     observed = np.max(np.abs(values[sample] - fresh.value) + fresh.error)
     error = np.maximum(sum(tails.values()) + magnification * nodes.error.max(), 2 * observed)
     if not error <= tolerance:
-        return None
+        # Coefficients that decay slowly understate the error, and a smaller box cures that.
+        is_misfit = bool(tails) and observed > 2 * fresh.error.max()
+        worst = max(tails, key=lambda k: axes[k].count, default=0)
+        return _Halve(worst, axes[worst]) if is_misfit else None
     return Estimates(values, np.full(points.size, error), np.zeros(points.size, dtype=np.int8))
 
 
