@@ -11,7 +11,6 @@ _REGIONS = ("quantile", "hpd")
 _TWO = {"a": POSITIVE, "b": POSITIVE}
 _LOCATED = {"m": FREE, "s": POSITIVE}
 _CENSORED = {"name": "x", "distribution": "weibull(a, b)", "censor_above": 3}
-_WRITTEN = {"name": "x", "log_density": "(a - 1) * log(x) - b * x", "lower": 0}
 # Parameters, the observation, and the interest of the first-order prior.
 _MODELS = {
     "normal": (_LOCATED, "x ~ normal(m, s)", "m"),
@@ -21,7 +20,6 @@ _MODELS = {
     "censored Weibull": (_TWO, _CENSORED, "b * log(2)^(1 / a)"),
     "inverse Gaussian": (_TWO, "x ~ inverse_gaussian(a, b)", "a^3 / b"),
     "beta": (_TWO, "x ~ beta(a + 1, b + 1)", "(a + 1) / (a + b + 2)"),
-    "gamma, written": (_TWO, _WRITTEN, "a / b"),
 }
 
 

@@ -141,12 +141,19 @@ def test_the_prior_crosses_the_place_where_a_region_splits():
     assert_proportional(answer, 1 / np.abs(fields))
 
 
-def test_a_prior_has_no_derivative_beyond_where_its_region_meets_an_edge():
-    model = model_of({"name": "x", "distribution": "normal(a, 1)", "lower": 0}, 1)
+@pytest.mark.parametrize(
+    ("observation", "beyond"),
+    [
+        ({"name": "x", "log_density": "-(x - a)^2 / 2", "lower": 0}, np.nan),
+        ("beta(a, 3)", 0),  # whose region leaves the edge smoothly
+    ],
+)
+def test_a_prior_has_no_derivative_beyond_where_its_region_meets_an_edge(observation, beyond):
+    model = model_of(observation, 1)
     spec = predictive(0.9, "hpd", boundary={"surface": "a = 0.5", "value": "flat"})
-    answer = check(model, None, spec, criterion=predictive(0.9, "hpd"), points={"a": [1, 2]})
-    assert_close(answer.residual, [0, np.nan])
-    assert list(answer.failures) == ["not_smooth"]
+    answer = check(model, None, spec, criterion=predictive(0.9, "hpd"), points={"a": [0.8, 1.7]})
+    assert_close(answer.residual, [0, beyond])
+    assert list(answer.failures) == ["not_smooth"] * int(np.isnan(beyond))
 
 
 def test_a_solved_prior_passes_its_own_check_and_its_echo_repeats_it():

@@ -17,6 +17,7 @@ from solvers.model.special import value_and_slope
 
 _LOWEST = -1e30
 _LEVEL_GROUND = 1e-11  # a smaller change in the log density may be rounding
+_FAINT = 1e-6
 _HALVINGS = 28  # a peak's height has twice the digits of its place
 
 
@@ -26,6 +27,10 @@ class Ends(NamedTuple):
     y: Array  # one on each stretch along which the height is monotone
     sign: Array  # zero on a stretch that does not cross the threshold
     reaches_top: Array
+
+    @property
+    def reaches_bottom(self) -> Array:
+        return self.reaches_top + self.sign.sum(axis=0)
 
     def chances(self, tail: Tail) -> tuple[Array, Array]:
         """Return the probabilities of the set and of the rest, each with all its digits."""
@@ -52,6 +57,10 @@ class Contours:
     def measure(self, ends: Ends) -> Array:
         """Return the quantile, or the region's volume."""
         return self.cumulative.density.outcome(ends.y[0])
+
+    def form(self, ends: Ends) -> Array:
+        """Return a code that changes where a set splits, or meets an edge abruptly."""
+        return jnp.zeros(ends.reaches_top.shape, int)
 
     def threshold(self, log_odds: Array) -> Array:
         """Return that of the set with the given probability."""
@@ -101,9 +110,16 @@ class HighestDensity(Contours):
     def measure(self, ends: Ends) -> Array:
         outcome = self.cumulative.density.outcome
         bottom, top = map(outcome, self.cumulative.extent)
-        reaches_bottom = ends.reaches_top + ends.sign.sum(axis=0)
-        edges = jnp.where(ends.reaches_top, top, 0) - jnp.where(reaches_bottom, bottom, 0)
+        edges = jnp.where(ends.reaches_top, top, 0) - jnp.where(ends.reaches_bottom, bottom, 0)
         return ends.total(outcome(ends.y)) + edges
+
+    def form(self, ends: Ends) -> Array:
+        """An end slides smoothly onto an edge at which the density is nil or infinite."""
+        edges, reached = jnp.stack(self.cumulative.extent), (ends.reaches_bottom, ends.reaches_top)
+        is_level = jnp.abs(value_and_slope(self.height, edges)[1]) < _FAINT
+        is_abrupt = is_level | (self.cumulative.weight(edges) > _FAINT**2)
+        met = 3 * reached[0] * is_abrupt[0] + 5 * reached[1] * is_abrupt[1]
+        return (jnp.abs(ends.sign).sum(axis=0) + sum(reached) + met).astype(int)
 
     def _search(self, log_odds: Array) -> tuple[tuple[Array, Array], Array, Peak]:
         heights = self.turns.heights

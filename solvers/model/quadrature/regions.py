@@ -87,8 +87,9 @@ def _shares(contours: Contours, log_odds: Array) -> Shares:
     is_found = (mismatch < _MISSED) & jnp.isfinite(value).all(axis=(0, 1))
     status = first_failure(cumulative.status, jnp.where(is_found, Status.OK, Status.NO_REGION))
     passed = sum(ends.y > kink for kink in cumulative.density.kinks)
-    # A hash of how many ends there are, which are free, and how many kinks lie below them.
-    crease = jnp.where(ends.sign != 0, 1 + 7 * free + 61 * passed, 0).sum(axis=(0, 1))
+    # A hash of the region's form, of the ends that rest on a jump, and of the kinks below each end.
+    crease = jnp.where(ends.sign != 0, 13 * ~free + 61 * passed, 0).sum(axis=0)
+    crease = (crease + frozen(lambda: contours.form(ends))).sum(axis=0)
     measure = contours.measure(ends._replace(y=y))
     return Shares(value, size, cumulative.error + mismatch, crease, status, measure)
 
