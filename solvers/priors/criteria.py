@@ -1,7 +1,7 @@
 """From a criterion's specification to its fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,10 +32,17 @@ class Criterion:
     model: Model  # with any constants that the fields add
     fields: Fields
     interests: tuple[Node, ...] = ()
-    echo: dict[str, Any] = field(default_factory=dict)  # what the specification left open
-    warnings: list[str] = field(default_factory=list)
     observation: NewObservation | None = None
     measure: str | None = None  # what a surface calls the quantile or the volume
+
+    @property
+    def echo(self) -> dict[str, Any]:
+        """What the specification left open."""
+        return {"observation": self.observation.picked} if self.observation else {}
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.observation.warnings if self.observation else []
 
     @property
     def remedy(self) -> str:
@@ -76,7 +83,7 @@ def at_levels(
     is_measured = len(levels) == len(new.components) == 1
     is_free = _MEASURES[region] not in model.scope.nodes
     measure = _MEASURES[region] if is_measured and is_free else None
-    return Criterion(model, fields, (), {"observation": new.picked}, new.warnings, new, measure)
+    return Criterion(model, fields, observation=new, measure=measure)
 
 
 def unscaled(fields: Fields) -> Fields:

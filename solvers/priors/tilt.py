@@ -7,7 +7,7 @@ wherever a prior matches every level. Where the new observation leaves direction
 regression, it is the shortest such h.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from solvers.model.prediction.observation import NewObservation
 from solvers.model.prediction.rules import direct_rule
 from solvers.model.programs import compiled
 from solvers.priors import closed_form
-from solvers.priors.criteria import at_levels
+from solvers.priors.criteria import at_levels, unscaled
 from solvers.priors.residual import Inspection, Residual
 from solvers.spec.fields import Floats
 from solvers.spec.priors import Region
@@ -68,7 +68,7 @@ class Tilt:
         fields, self.model = criterion.fields, criterion.model
         assert isinstance(fields, PredictiveFields)
         jeffreys = closed_form.by_rule("jeffreys", self.model.formulas)
-        residual = Residual(replace(fields, is_scaled=False), jeffreys)
+        residual = Residual(unscaled(fields), jeffreys)
         self._program = compiled(_AtOwnLevels(residual, fields.levels))
 
     def inspect(self, theta: Floats, log_odds: Floats) -> Inspection:

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
 from solvers.model.quadrature.density import Density
+from solvers.model.special import value_and_slope
 
 BELOW, OBSERVED, ABOVE = range(3)
 FARTHEST = 1e150  # its square is finite
@@ -51,7 +51,7 @@ def lay_out(density: Density) -> Arms:
     scale = jnp.stack([width + jnp.abs(fixed - centre) for centre, width in peaks]).min(axis=0)
     inside = stop_gradient(jnp.minimum(fixed, upper - 0.5) if density.discrete else fixed)
     inside = jnp.floor(inside) if density.discrete else inside
-    height, slope = stop_gradient(jax.jvp(density.log_weight, (inside,), (jnp.ones_like(inside),)))
+    height, slope = stop_gradient(value_and_slope(density.log_weight, inside))
     mass = jnp.where(jnp.isnan(height), -jnp.inf, height + jnp.log(scale))
     main = jnp.argmax(mass, axis=0, keepdims=True)
     at_main = jnp.take_along_axis(inside, main, axis=0)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from solvers.model.quadrature.density import Peak
-from solvers.model.special import Curve
+from solvers.model.special import Curve, value_and_slope
 
 _GRID = np.linspace(0, 1, 17)[:, None, None]
 _MOST_ZOOMS = 19  # each is eightfold, so this reaches the spacing of floating point
@@ -78,7 +78,7 @@ def find_roots(fixed: Curve, moving: Curve, lower: Array, upper: Array, unit: fl
     place = _bisect(lambda w: (fixed(unit * jnp.sinh(w)) < 0) == rises, *ends, _ROOT_HALVINGS)
     root = unit * jnp.sinh(place)
     for _ in range(_NEWTON_STEPS):
-        value, slope = jax.jvp(moving, (root,), (jnp.ones_like(root),))
+        value, slope = value_and_slope(moving, root)
         root = jnp.where(jnp.isfinite(value / slope), root - value / slope, root)
     return jnp.where(jnp.sign(at_lower) * jnp.sign(at_upper) <= 0, root, np.inf)
 
