@@ -43,7 +43,10 @@ QUESTIONS = [
     Question("prior", "The prior's values on a grid or at points.", PriorRequest, PriorAnswer),
     Question("check", "How far a prior is from matching.", CheckRequest, CheckAnswer),
     Question(
-        "information", "The Fisher information matrix.", InformationRequest, InformationAnswer
+        "information",
+        "The Fisher information, and how nearly orthogonal the parameters are.",
+        InformationRequest,
+        InformationAnswer,
     ),
     Question(
         "existence",

@@ -77,7 +77,7 @@ def _columns(answer: PointwiseAnswer) -> Iterator[tuple[str, np.ndarray]]:
     del document["axes"]
     for name, array in _arrays(document):
         labels = answer.labels_of(name)
-        for index in np.ndindex(array.shape[answer.status.ndim :]):
+        for index in np.ndindex(array.shape[answer.status.ndim * (name not in answer.overall) :]):
             suffix = "".join(f"[{labels[k][i] if labels else i}]" for k, i in enumerate(index))
             yield name + suffix, array[(..., *index)]
 

@@ -21,8 +21,8 @@ def print_summary(answer: dict[str, Any], request: Request, console: Console) ->
     if "verdict" in answer:
         console.print(f"Verdict: {answer['verdict']}\n{answer['summary']}")
         print_evidence(answer["evidence"], console)
-    elif "information" in answer:
-        _print_matrices(answer, console)
+    elif "parameters" in answer:
+        _print_information(answer, console)
     else:
         _print_values(answer, "log_prior" if "log_prior" in answer else "residual", console)
     print_notes(answer, console)
@@ -34,7 +34,10 @@ def print_notes(answer: dict[str, Any], console: Console) -> None:
         size = f", at sample_size {answer['sample_size']:g}" if "sample_size" in answer else ""
         console.print(f"Criterion: {_describe_criterion(criterion)}{size}")
     if "prior" in answer and "verdict" not in answer:
-        console.print(_describe_prior(answer["prior"]))
+        prior = answer["prior"]
+        console.print(f"Prior: {_describe_prior(prior)}\nReference: {_point(prior['reference'])}")
+    if convergence := answer.get("convergence"):
+        console.print(f"Convergence: {_describe_convergence(convergence)}")
     for cause, failure in answer.get("failures", {}).items():
         console.print(
             f"No value at {failure['count']:,} point(s), such as {_point(failure['example'])} "
@@ -90,15 +93,33 @@ def _describe_criterion(criterion: dict[str, Any]) -> str:
 
 def _describe_prior(prior: dict[str, Any]) -> str:
     is_plain = prior["kind"] != "predictive" and prior.get("order") != 2
-    text = f"Prior: {prior['kind'] if is_plain else _describe_criterion(prior)}"
+    text = prior["kind"] if is_plain else _describe_criterion(prior)
+    if base := prior.get("base"):
+        return f"{_describe_prior(base)}, tilted to match at the reference"
     if prior.get("local"):
-        text = f"Prior: Jeffreys, tilted at the reference to be nearly {_describe_criterion(prior)}"
-    elif boundary := prior.get("boundary"):
+        return f"Jeffreys, tilted at the reference to be nearly {_describe_criterion(prior)}"
+    if boundary := prior.get("boundary"):
         surface = boundary.get("surface")
         surface = ", ".join(surface) if isinstance(surface, list) else surface
         where = f"on {surface}" if surface else "everywhere, since that solves the equation"
-        text += f", equal to {boundary['value']} {where}"
-    return f"{text}\nReference: {_point(prior['reference'])}"
+        return f"{text}, equal to {boundary['value']} {where}"
+    if groups := prior.get("groups"):
+        text += f", for the groups {' '.join('(' + ', '.join(group) + ')' for group in groups)}"
+        ranges = [f"{key} from {low} to {high}" for key, (low, high) in prior["boxes"].items()]
+        return f"{text}, with {', '.join(ranges)}" if ranges else text
+    return f"{text}, with the factor {prior['factor']}" if "factor" in prior else str(text)
+
+
+def _describe_convergence(convergence: dict[str, Any]) -> str:
+    if not (approach := convergence.get("approach")):
+        return "the information factorises, so every box gives this prior."
+    verdicts = {True: "depends", False: "does not depend", None: "may depend"}
+    return (
+        f"integrated over {', '.join(convergence['integrated'])}, on boxes up to "
+        f"R = {approach['sizes'][-1]:.2g}. The limit ({approach['method']}) is within "
+        f"{approach['error']:.1e} at a probe, and {verdicts[convergence.get('depends_on_boxes')]} "
+        "on the boxes."
+    )
 
 
 def _point(values: dict[str, Any]) -> str:
@@ -168,19 +189,42 @@ def _is_by_level(answer: dict[str, Any]) -> bool:
     return bool(answer.get("criterion", {}).get("level") == "all")
 
 
-def _print_matrices(answer: dict[str, Any], console: Console) -> None:
-    matrices, labels = np.asarray(answer["information"], dtype=float), answer["parameters"]
+def _print_information(answer: dict[str, Any], console: Console) -> None:
+    interest = answer.get("interest")
+    if "information" in answer:
+        _print_matrices(answer, "information", answer["parameters"], console)
+    if "relative_information" in answer and isinstance(interest, list):
+        _print_matrices(answer, "relative_information", interest, console)
+    elif "relative_information" in answer:
+        _print_values(answer, "relative_information", console)
+    if "orthogonality_index" in answer:
+        index, error = np.asarray(answer["orthogonality_index"]), float(answer["index_error"])
+        value = "" if index.ndim else f" {_number(float(index))}"
+        names = ", ".join(interest) if isinstance(interest, list) else interest
+        console.print(f"Orthogonality index for {names}, to within {error:.1e}:{value}")
+        if isinstance(interest, list):
+            _print_matrix(index, interest, console)
+
+
+def _print_matrices(
+    answer: dict[str, Any], field: str, labels: list[str], console: Console
+) -> None:
+    matrices = np.asarray(answer[field], dtype=float)
     indices = _sample(matrices.shape[:-2], _MATRICES)
     for index in indices:
         where = ", ".join(f"{k} = {v}" for k, v in _location(answer, index).items())
-        console.print(f"Information at {where}")
-        table = _table("", *labels[:_ROWS])
-        for label, row in zip(labels[:_ROWS], matrices[index], strict=False):
-            table.add_row(label, *map(_number, row[:_ROWS]))
-        console.print(table)
+        console.print(f"{field.replace('_', ' ').capitalize()} at {where}")
+        _print_matrix(matrices[index], labels, console)
     if len(labels) > _ROWS:
         console.print(f"Showing the first {_ROWS} of {len(labels)} parameters.")
     _note_omissions(len(indices), matrices[..., 0, 0].size, console)
+
+
+def _print_matrix(matrix: np.ndarray, labels: list[str], console: Console) -> None:
+    table = _table("", *labels[:_ROWS])
+    for label, row in zip(labels[:_ROWS], matrix, strict=False):
+        table.add_row(label, *map(_number, row[:_ROWS]))
+    console.print(table)
 
 
 def _table(*headings: str) -> Table:

@@ -5,16 +5,19 @@ from functools import reduce
 from operator import mul
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from solvers.model import tiles
 from solvers.model.derivatives import Rows
+from solvers.model.expressions.elements import uses_only
 from solvers.model.expressions.evaluate import Values, evaluate
 from solvers.model.expressions.graph import Node, Op
 from solvers.model.expressions.monotone import core_of
 from solvers.model.expressions.parser import as_scalar, parse_expression
 from solvers.model.information import Information
 from solvers.model.model import Formulas, Model, branch_code, kinks_of
+from solvers.model.space import Space
 from solvers.model.structure import Structure, read_structure
 from solvers.model.terms import Term
 from solvers.model.tiles import Vector
@@ -48,6 +51,34 @@ def _read(text: str, model: Model, pointer: str) -> Node:
         detail = "The interest is a constant. Give an expression of the parameters."
         raise Refusal("degenerate_interest", detail, pointer)
     return interest
+
+
+def rows_of_interests(
+    given: str | list[str] | None, model: Model, needed_by: str, remedy: str = ""
+) -> list[int]:
+    """Return the flat parameter that each interest is, or is a function of."""
+    if given is None:
+        detail = f"{needed_by} needs an `interest`. Add one, such as {model.space.labels[0]!r}."
+        raise Refusal("interest_needed", f"{detail} {remedy}".strip(), "/interest")
+    rows = [row_of(node, model.space) for node in read_interests(given, model, "prior")]
+    if None in rows:
+        detail = (
+            f"{needed_by} needs a parameter as the interest, since it depends on which nuisance "
+            "parameters go with it. Declare the interest as a parameter, and write the one that "
+            "it replaces among the `definitions`."
+        )
+        raise Refusal("parameter_needed", f"{detail} {remedy}".strip(), "/interest")
+    if len(set(rows)) < len(rows):
+        detail = "Two of these are functions of the same parameter. Remove one."
+        raise Refusal("degenerate_interest", detail, "/interest")
+    return [row for row in rows if row is not None]
+
+
+def row_of(interest: Node, space: Space) -> int | None:
+    """Return the one flat parameter that an interest is a function of, if there is just one."""
+    name, *others = interest.parameters
+    rows = np.array([] if others else space.places[name])
+    return next((int(row) for row in rows if uses_only(interest, name, rows == row)), None)
 
 
 def _as_term(interest: Node) -> Term:

@@ -63,7 +63,7 @@ def _singular(model: Model, point: Floats, matrix: Floats, where: str) -> Refusa
         labels = np.array(model.space.labels)
         moves = [_combination(labels, direction) for direction in directions]
         moved = np.flatnonzero(np.any(directions[:_DIRECTIONS_NAMED], axis=0))
-        place = listed(f"{labels[row]} = {point[row]:.4g}" for row in moved)
+        place = model.describe(point, moved)
         more = len(moves) - _DIRECTIONS_NAMED
         detail = (
             f"The Fisher information is singular {where}. At {place}, the data cannot see "

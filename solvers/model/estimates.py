@@ -36,6 +36,10 @@ class Estimates(NamedTuple):
             if whole is not None:
                 whole[..., positions] = piece
 
+    def plus(self, other: "Estimates") -> "Estimates":
+        status = first_failure(self.status, other.status)
+        return Estimates(self.value + other.value, self.error + other.error, status, self.foot)
+
     def within(self, tolerance: Any) -> "Estimates":
         """Return these with NaN, and a cause, wherever the value is not known to be good."""
         xp = self.value.__array_namespace__()

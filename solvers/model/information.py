@@ -1,6 +1,7 @@
 """Expected Fisher information by the chain rule: the sum over the terms of J' G J."""
 
-from functools import cached_property, partial, reduce
+from collections.abc import Sequence
+from functools import cached_property, partial
 from itertools import combinations
 
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from solvers.model import tiles
 from solvers.model.derivatives import Rows, along, by_name, flatten
 from solvers.model.estimates import first_failure
 from solvers.model.expressions.evaluate import Values
+from solvers.model.inexact import Inexact
 from solvers.model.metrics import ByArgument, LocalMetric, add_to
 from solvers.model.model import Formulas
 from solvers.model.structure import Structure
@@ -20,11 +22,8 @@ from solvers.model.terms import Term
 from solvers.model.tiles import Factorisation, Matrix, Vector
 from solvers.spec.status import Status
 
-# With less than three digits left, the matrix cannot be told from a singular one.
-_SINGULAR_NOISE = 1e-3
 
-
-class Information:
+class Information(Inexact):
     """The information at a batch of points, about the parameters in the structure's groups."""
 
     def __init__(
@@ -33,9 +32,7 @@ class Information:
         """`derivative_times` needs `with_slopes`. Differentiating from outside does not."""
         self._formulas, self.space = formulas, formulas.space
         self.structure, self.values = structure, values
-        self.matrix: Matrix = {}
-        self._uncertainty: Vector = {}  # of the diagonal, before any of its parts cancel
-        self._error: Matrix = {}  # J' E J, where E bounds the error of G
+        super().__init__(structure.groups, {}, {}, {}, jnp.zeros(1))
         self.terms: list[tuple[Rows, LocalMetric]] = []
         names = frozenset().union(*(group.names for group in structure.groups))
         for term in structure.row_blocks:
@@ -48,6 +45,7 @@ class Information:
     def _add_term(self, rows: Rows, metric: LocalMetric) -> None:
         jacobians = {index: rows.jacobian(index, self.values) for index in rows.groups}
         rounding, error = metric.rounding, metric.error
+        self._common_noise = jnp.maximum(self._common_noise, metric.noise)
         for j, jacobian in jacobians.items():
             _add_column(self.matrix, rows, jacobians, j, metric.times(jacobian, self.values))
             doubt = {a: error[a] * jacobian[a] for a in jacobian if a in error}
@@ -70,44 +68,6 @@ class Information:
                     matrix[i, j] = jnp.zeros((groups[i].size, groups[j].size, blocks, 1))
         return Factorisation(matrix, groups)
 
-    @cached_property
-    def inverse(self) -> Matrix:
-        return self.factorisation.selected_inverse()
-
-    @cached_property
-    def variances(self) -> Vector:
-        """Return the diagonal of the inverse."""
-        return {index: tiles.diagonal(self.inverse[index, index]) for index in self._uncertainty}
-
-    @cached_property
-    def noise(self) -> Array:
-        """Estimate the relative error of the inverse, by variance inflation factors.
-
-        It does not depend on units, and is also the absolute error of the log determinant.
-        """
-        rounding = tiles.total(self.variances[i] * s for i, s in self._uncertainty.items())
-        error = tiles.total(
-            (1 + (i != j)) * self.inverse[i, j] * tile
-            for (i, j), tile in self._error.items()
-            if (i, j) in self.inverse
-        )
-        return rounding + jnp.abs(error) + self._metric_noise
-
-    @property
-    def _metric_noise(self) -> Array:
-        return reduce(jnp.maximum, (metric.noise for _, metric in self.terms))
-
-    @property
-    def entry_noise(self) -> Array:
-        """Estimate the relative error of the matrix's own entries."""
-        noise = jnp.zeros(1)
-        for index, error in self._uncertainty.items():
-            if (index, index) in self._error:
-                error += tiles.diagonal(self._error[index, index])
-            ratios = error / jnp.abs(tiles.diagonal(self.matrix[index, index]))
-            noise = jnp.maximum(noise, jnp.where(error > 0, ratios, 0).max(axis=(0, 1, 2)))
-        return noise + self._metric_noise
-
     @property
     def term_statuses(self) -> dict[Term, Array]:
         return {rows.term: metric.status for rows, metric in self.terms}
@@ -118,8 +78,7 @@ class Information:
         return first_failure(valid, *self.term_statuses.values())
 
     def status(self) -> Array:
-        regular = self.factorisation.is_positive_definite() & (self.noise < _SINGULAR_NOISE)
-        singular = jnp.where(regular, Status.OK, Status.SINGULAR_INFORMATION)
+        singular = jnp.where(self.is_regular, Status.OK, Status.SINGULAR_INFORMATION)
         return first_failure(self.model_status(), singular)
 
     def derivative_times(self, vector: Vector) -> Matrix:
@@ -136,21 +95,32 @@ class Information:
         """Return a vector with the shape (parameters, points)."""
         return flatten(by_name(vector, self.structure, self.space), self.space, points)
 
-    def dense(self, points: int) -> Array:
-        """Return the whole matrix, of shape (parameters, parameters, points)."""
-        size = self.space.size
-        dense = jnp.zeros((size, size, points))
+    def grouped(self, flat: Array) -> Vector:
+        """Undo `flat`."""
+        return {index: flat[places][:, None] for index, places in enumerate(self.positions)}
+
+    def dense(self, points: int, among: Sequence[int] | None = None) -> Array:
+        """Return the matrix, or some of its rows and columns, with the points last."""
+        among = range(self.space.size) if among is None else among
+        places = np.full(self.space.size, len(among))  # the rest fall outside, and are dropped
+        places[list(among)] = np.arange(len(among))
+        dense = jnp.zeros((len(among), len(among), points))
         for (i, j), tile in self.matrix.items():
-            rows, columns = self._positions(i)[:, None], self._positions(j)[None]
-            tile = jnp.broadcast_to(tile, (*tile.shape[:3], points))
-            dense = dense.at[rows, columns].set(tile).at[columns, rows].set(tile)
+            rows, columns = places[self.positions[i]][:, None], places[self.positions[j]][None]
+            if max(rows.min(), columns.min()) < len(among):
+                tile = jnp.broadcast_to(tile, (*tile.shape[:3], points))
+                dense = dense.at[rows, columns].set(tile, mode="drop")
+                dense = dense.at[columns, rows].set(tile, mode="drop")
         return dense
 
-    def _positions(self, index: int) -> np.ndarray:
-        """Return where a group's parameters stand in the flat vector, as (group, blocks or 1)."""
-        group, places = self.structure.groups[index], self.space.places
-        flat = [places[name][element] for name, elements in group.members for element in elements]
-        return np.reshape(flat, (group.size, -1))
+    @cached_property
+    def positions(self) -> list[np.ndarray]:
+        """Where each group's parameters stand in the flat vector, as (group, blocks or 1)."""
+        places = self.space.places
+        return [
+            np.reshape([places[name][e] for name, part in g.members for e in part], (g.size, -1))
+            for g in self.structure.groups
+        ]
 
 
 def _add_column(

@@ -15,11 +15,13 @@ from solvers.model.expressions.graph import Node, Op, Shape, walk
 from solvers.model.expressions.scope import Scope
 from solvers.model.space import Bounds, Space
 from solvers.model.terms import Condition, Term, in_domain
+from solvers.spec.errors import listed
 from solvers.spec.fields import Floats
 from solvers.spec.model import ModelSpec
 
 # The part of a branch code below this marks creases, where a field is continuous but not smooth.
 _CREASES = 2**16
+_EVERY_ROW = slice(None)
 
 
 class Inputs(NamedTuple):
@@ -92,6 +94,10 @@ class Model:
 
     def named(self, point: Floats) -> dict[str, float | list[float]]:
         return {name: part.tolist() for name, part in self.space.split(point).items()}
+
+    def describe(self, point: Floats, rows: np.ndarray | slice = _EVERY_ROW) -> str:
+        pairs = zip(np.array(self.space.labels)[rows], point[rows], strict=True)
+        return listed(f"{label} = {value:.4g}" for label, value in pairs)
 
     def value_at(self, node: Node, point: Floats) -> Floats:
         return evaluate_at(node, {**self.constants, **self.space.split(point)})

@@ -1,7 +1,7 @@
 """Sets of points in parameter space: grids and scattered lists."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
 
@@ -86,7 +86,7 @@ class Points:
 
 def read_grid(grid: Mapping[str, GridEntry], space: Space, bounds: Bounds) -> Points:
     fixed = np.full(space.size, np.nan)
-    rows = _rows_by_key(grid, space, "grid")
+    rows = every_row_by_key(grid, space, "grid")
     axes: dict[str, RangeAxis | ListAxis] = {}
     for key, entry in grid.items():
         if not isinstance(entry, np.ndarray):
@@ -101,7 +101,7 @@ def read_grid(grid: Mapping[str, GridEntry], space: Space, bounds: Bounds) -> Po
         pointer = pointer_to("grid", key)
         if key in axes:
             coordinates.append(Coordinate(key, rows[key], axes[key].values))
-            _require_inside(coordinates[-1], bounds, pointer)
+            require_inside(coordinates[-1], bounds, pointer)
         elif isinstance(entry, np.ndarray):
             _assign_rows(fixed, key, rows[key], entry, space, bounds, pointer)
     return Points(fixed, tuple(coordinates), is_grid=True)
@@ -110,7 +110,7 @@ def read_grid(grid: Mapping[str, GridEntry], space: Space, bounds: Bounds) -> Po
 def read_points(columns: Mapping[str, Floats], space: Space, bounds: Bounds) -> Points:
     fixed = np.full(space.size, np.nan)
     coordinates: list[Coordinate] = []
-    for key, rows in _rows_by_key(columns, space, "points").items():
+    for key, rows in every_row_by_key(columns, space, "points").items():
         column, pointer, shape = columns[key], pointer_to("points", key), space.shapes.get(key, ())
         if column.ndim == 0:
             _assign_rows(fixed, key, rows, column, space, bounds, pointer)
@@ -128,7 +128,7 @@ def read_points(columns: Mapping[str, Floats], space: Space, bounds: Bounds) -> 
         for row in rows:
             values = column[:, row - space.places[key].start] if shape else column
             coordinates.append(Coordinate(space.labels[row], (row,), values))
-            _require_inside(coordinates[-1], bounds, pointer)
+            require_inside(coordinates[-1], bounds, pointer)
     return Points(fixed, tuple(coordinates), is_grid=False)
 
 
@@ -155,7 +155,7 @@ def _assign_rows(
             "invalid_points", f"{key} has shape {value.shape} here. Give {form}.", pointer
         )
     values = value[np.array(rows) - space.places[key].start] if value.shape else value
-    _require_inside(Coordinate(key, rows, np.atleast_1d(values)), bounds, pointer)
+    require_inside(Coordinate(key, rows, np.atleast_1d(values)), bounds, pointer)
     point[list(rows)] = values
 
 
@@ -168,17 +168,20 @@ def _rows_of(key: str, space: Space, pointer: str) -> tuple[int, ...]:
     raise Refusal("unknown_name", detail, pointer)
 
 
-def _rows_by_key(
-    keys: Mapping[str, object], space: Space, field: str
-) -> dict[str, tuple[int, ...]]:
-    """Return the flat parameters that each key sets, once elements have overridden vectors."""
-    rows = {key: _rows_of(key, space, pointer_to(field, key)) for key in keys}
-    overridden = {rows[key][0] for key in keys if key not in space.places}
+def rows_by_key(pointers: Mapping[str, str], space: Space) -> dict[str, tuple[int, ...]]:
+    """Return the flat parameters that each key names, once elements have overridden vectors."""
+    rows = {key: _rows_of(key, space, pointer) for key, pointer in pointers.items()}
+    overridden = {rows[key][0] for key in rows if key not in space.places}
     for key in space.places.keys() & rows.keys():
         rows[key] = tuple(row for row in rows[key] if row not in overridden)
         if not rows[key]:
             detail = f"Every element of {key} is also given by itself. Remove {key!r}."
-            raise Refusal("invalid_points", detail, pointer_to(field, key))
+            raise Refusal("invalid_points", detail, pointers[key])
+    return rows
+
+
+def every_row_by_key(keys: Iterable[str], space: Space, field: str) -> dict[str, tuple[int, ...]]:
+    rows = rows_by_key({key: pointer_to(field, key) for key in keys}, space)
     given = set().union(*rows.values())
     missing = [label for row, label in enumerate(space.labels) if row not in given]
     if missing:
@@ -191,7 +194,7 @@ def _require_few(count: int, pointer: str) -> None:
     limits.require_within(count, limits.POINTS, "points", "Ask for them in parts.", pointer)
 
 
-def _require_inside(coordinate: Coordinate, bounds: Bounds, pointer: str) -> None:
+def require_inside(coordinate: Coordinate, bounds: Bounds, pointer: str) -> None:
     lower, upper = bounds.lower[coordinate.rows[0], 0], bounds.upper[coordinate.rows[0], 0]
     for value in (coordinate.values.min(), coordinate.values.max()):
         if not lower <= value <= upper:

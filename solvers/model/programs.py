@@ -47,7 +47,9 @@ class Program(Generic[Result]):
     """A kernel compiled for blocks of one width, so the number of points compiles nothing."""
 
     def __init__(self, kernel: Kernel[Result]) -> None:
-        self.width = _block_width(kernel.working_numbers)
+        # A kernel that makes many lanes of each point fills a block with fewer points.
+        lanes = getattr(kernel, "lanes_per_point", 1)
+        self.width = max(_block_width(kernel.working_numbers // lanes) // lanes, 1)
         # The closure belongs to this program, so evicting it frees JAX's caches for it too.
         self._function = jax.jit(lambda *arguments: kernel(*arguments))
 

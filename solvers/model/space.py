@@ -41,6 +41,11 @@ class Space:
             for element in range(math.prod(shape))
         ]
 
+    @cached_property
+    def names(self) -> list[str]:
+        """The declared name of each flat parameter."""
+        return [name for name, place in self.places.items() for _ in place]
+
     @property
     def size(self) -> int:
         return len(self.labels)

@@ -92,6 +92,11 @@ def read_structure(space: Space, terms: Sequence[Term], names: Sequence[str]) ->
     return structure
 
 
+def structure_within(space: Space, terms: Sequence[Term], names: Sequence[str]) -> Structure:
+    """Likewise, and leave out the terms that hold none of the names."""
+    return read_structure(space, [t for t in terms if not t.parameters.isdisjoint(names)], names)
+
+
 def _whole(space: Space, name: str) -> tuple[str, range]:
     return name, range(len(space.places[name]))
 

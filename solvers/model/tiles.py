@@ -84,6 +84,11 @@ class Factorisation:
     def log_determinant(self) -> Array:
         return total(map(jnp.log, self._pivots))
 
+    @property
+    def last_pivot(self) -> Array:
+        """The Schur complement of the last parameter, if its group is that parameter alone."""
+        return self._pivots[-1]
+
     def is_positive_definite(self) -> Array:
         positive = jnp.array([True])
         for pivots in self._pivots:

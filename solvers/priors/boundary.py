@@ -19,7 +19,8 @@ from solvers.priors import candidates, closed_form
 from solvers.priors.criteria import Criterion
 from solvers.priors.evidence import EVERY_PRIOR_MATCHES
 from solvers.priors.existence import Existence, Frame, examine
-from solvers.priors.matching import SolvedPrior, Transported, TransportedPrior, Verified
+from solvers.priors.interpolated import InterpolatedPrior
+from solvers.priors.matching import Transported, TransportedPrior, Verified
 from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import PROBE_RADII, probes
 from solvers.priors.residual import Inspection, Residual
@@ -57,7 +58,9 @@ def matching_prior(
     is_solution = is_vacuous or (not has_kinks and _solves_equation(site.nearby))
     if spec.boundary.surface is None and is_solution:
         density = Verified(site.boundary)
-        return SolvedPrior(model, spec, density, site.inputs, warnings, is_smooth=not has_kinks)
+        return InterpolatedPrior(
+            model, spec, density, site.inputs, warnings, is_smooth=not has_kinks
+        )
 
     span = Span(fields, 1, interests, criterion.measure)
     span = _span_of(site.existence, criterion) if fields.names[1:] else span

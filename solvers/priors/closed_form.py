@@ -16,7 +16,7 @@ from solvers.model.expressions.parser import parse_scalar
 from solvers.model.information import Information
 from solvers.model.model import Formulas, Inputs, Model
 from solvers.model.scalar import Scalar
-from solvers.model.structure import Structure, read_structure
+from solvers.model.structure import Structure, structure_within
 from solvers.priors.prior import LogDensity
 from solvers.spec.status import Status
 
@@ -33,10 +33,7 @@ class BlockJeffreys:
     @cached_property
     def _structures(self) -> list[Structure]:
         space, terms = self.formulas.space, self.formulas.terms
-        return [
-            read_structure(space, [t for t in terms if not t.parameters.isdisjoint(block)], block)
-            for block in self.blocks
-        ]
+        return [structure_within(space, terms, block) for block in self.blocks]
 
     @property
     def working_numbers(self) -> int:
@@ -79,7 +76,7 @@ def by_rule(rule: str, formulas: Formulas) -> LogDensity:
     return BlockJeffreys(formulas, everything if rule == "jeffreys" else _sharing_blocks(formulas))
 
 
-def written(text: str, is_log: bool, model: Model, pointer: str) -> LogDensity:
+def written(text: str, is_log: bool, model: Model, pointer: str) -> Written:
     node = parse_scalar(text, model.scope, pointer)
     if not is_log:
         # exp(x) overflows long before its logarithm does.

@@ -12,17 +12,16 @@ from solvers.model.estimates import Attempt, Estimates, refined
 from solvers.model.model import Inputs
 from solvers.model.points import Points
 from solvers.model.programs import compiled
-from solvers.priors.prior import LogDensity, Prior, points_per_chunk
+from solvers.priors.interpolated import InterpolatedPrior
+from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.residual import Residual
 from solvers.spec.fields import Floats
 from solvers.spec.status import FAULTS_OF_A_DENSITY, Status
 from solvers.transport.characteristics import Characteristics
 from solvers.transport.gaps import fill_gaps
-from solvers.transport.interpolation import may_interpolate, solve_smooth
 from solvers.transport.paths import ORIENTATION, TYPICAL_MOVE, Paths
 
-FIELD_EVALUATIONS_PER_POINT = 128  # typical, over both solves
-_INTERPOLATED_CHUNK = 2**21
+_FIELD_EVALUATIONS_PER_POINT = 128  # typical, over both solves
 
 
 @dataclass(frozen=True)
@@ -63,36 +62,7 @@ class Transported:
 
 
 @dataclass(frozen=True)
-class SolvedPrior(Prior):
-    """It is costly at each point, and smooth, so many points are interpolated from few."""
-
-    # A kink could lie between the nodes of an interpolant, unseen.
-    is_smooth: bool = True
-
-    def evaluate(self, points: Points, tolerance: float, feet: bool = False) -> Estimates:
-        if self._interpolates(points, feet):
-            return solve_smooth(self._solve_each, points, self.model.bounds, tolerance)
-        return self._solve_each(points, tolerance, feet=feet)
-
-    def chunk_size(self, points: Points, feet: bool = False) -> int:
-        return _INTERPOLATED_CHUNK if self._interpolates(points, feet) else self._solved_at_once
-
-    def _interpolates(self, points: Points, feet: bool) -> bool:
-        return self.is_smooth and not feet and may_interpolate(points)
-
-    @property
-    def _solved_at_once(self) -> int:
-        return points_per_chunk(self.density.working_numbers, passes=1)
-
-    def _solve_each(
-        self, points: Points, tolerance: float, at_nodes: bool = False, feet: bool = False
-    ) -> Estimates:
-        pieces = points.pieces(self._solved_at_once)
-        return Estimates.joined([Prior.evaluate(self, piece, tolerance) for piece in pieces])
-
-
-@dataclass(frozen=True)
-class TransportedPrior(SolvedPrior):
+class TransportedPrior(InterpolatedPrior):
     density: Transported
 
     def settle(self, attempt: Attempt, theta: Floats, tolerance: float) -> Estimates:
@@ -103,8 +73,12 @@ class TransportedPrior(SolvedPrior):
         return estimates
 
     @property
-    def _solved_at_once(self) -> int:
-        return points_per_chunk(self.density.working_numbers, FIELD_EVALUATIONS_PER_POINT)
+    def passes(self) -> int:
+        return _FIELD_EVALUATIONS_PER_POINT
+
+    @property
+    def has_surface(self) -> bool:
+        return True
 
     @np.errstate(all="ignore")
     def _solve_each(
@@ -119,7 +93,7 @@ class TransportedPrior(SolvedPrior):
             estimates = self.density(theta, inputs, aim)
             return estimates if feet else estimates._replace(foot=None)
 
-        pieces = points.pieces(self._solved_at_once)
+        pieces = points.pieces(Prior.chunk_size(self, points))
         return Estimates.joined(
             [self.settle(attempt, piece.theta(), tolerance) for piece in pieces]
         )

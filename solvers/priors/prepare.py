@@ -6,20 +6,27 @@ from solvers.model.expressions.functions import NAMED_NUMBERS
 from solvers.model.model import Model
 from solvers.model.programs import compiled
 from solvers.priors import closed_form
+from solvers.priors.berger_bernardo.prepare import reference_prior
 from solvers.priors.boundary import matching_prior
 from solvers.priors.criteria import Criterion, read_criterion
 from solvers.priors.local import local_prior
+from solvers.priors.local_predictive import local_predictive_prior
 from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import Regularity, of_fields, resolved_reference
 from solvers.priors.residual import Residual
+from solvers.priors.tibshirani import TibshiraniPrior, tibshirani_density
 from solvers.spec.errors import Refusal, quoted, suggestion
 from solvers.spec.fields import Floats
 from solvers.spec.priors import (
     ExpressionSpec,
+    LocalSpec,
     MatchingCriterion,
     PredictiveSpec,
+    ReferenceSpec,
     ResolvedPrior,
+    RuleSpec,
     SolvedSpec,
+    TibshiraniSpec,
 )
 
 _VALUE_POINTER = "/prior/boundary/value"
@@ -27,7 +34,11 @@ _VALUE_POINTER = "/prior/boundary/value"
 
 def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | list[str] | None) -> Prior:
     if isinstance(spec, PredictiveSpec) and spec.local:
-        return local_prior(spec, model)
+        return local_predictive_prior(spec, model)
+    if isinstance(spec, LocalSpec):
+        return local_prior(spec, model, interest, prepare_prior)
+    if isinstance(spec, ReferenceSpec):
+        return reference_prior(spec, model, interest)
     if isinstance(spec, SolvedSpec):
         criterion = read_criterion(spec, model, interest)
         spec, model = spec.model_copy(update=criterion.echo), criterion.model
@@ -35,7 +46,11 @@ def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | list[str] |
         spec, reference = resolved_reference(spec, model, _regularity(criterion, value))
         return matching_prior(spec, criterion, value, reference)
 
-    density = _closed_form(spec, model)
+    density = (
+        tibshirani_density(spec, model, interest)
+        if isinstance(spec, TibshiraniSpec)
+        else _closed_form(spec, model)
+    )
     if interest is None:
         jeffreys = compiled(closed_form.by_rule("jeffreys", model.formulas))
 
@@ -47,7 +62,10 @@ def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | list[str] |
     else:
         first_order = read_criterion(MatchingCriterion(), model, interest)
         spec, reference = resolved_reference(spec, model, _regularity(first_order, density))
-    return Prior(model, spec, density, model.inputs.with_reference(reference))
+    inputs = model.inputs.with_reference(reference)
+    if isinstance(spec, TibshiraniSpec):
+        return TibshiraniPrior(model, spec, density, inputs, fields=first_order.fields)
+    return Prior(model, spec, density, inputs)
 
 
 def _regularity(criterion: Criterion, density: LogDensity) -> Regularity:
@@ -55,7 +73,7 @@ def _regularity(criterion: Criterion, density: LogDensity) -> Regularity:
     return of_fields(lambda theta: program(theta, criterion.model.inputs, 1.0).flow)
 
 
-def _closed_form(spec: ResolvedPrior, model: Model) -> LogDensity:
+def _closed_form(spec: SolvedSpec | RuleSpec | ExpressionSpec, model: Model) -> LogDensity:
     """Return the prior itself or, for a matching prior, its boundary value."""
     if isinstance(spec, SolvedSpec):
         value = spec.boundary.value

@@ -13,6 +13,7 @@ from solvers.model.estimates import Attempt, Estimates, refined
 from solvers.model.model import Inputs, Model
 from solvers.model.points import Points
 from solvers.model.programs import compiled
+from solvers.spec.convergence import Convergence
 from solvers.spec.fields import Floats
 from solvers.spec.priors import ResolvedPrior
 from solvers.spec.status import Status
@@ -36,10 +37,24 @@ class Prior:
     density: LogDensity
     inputs: Inputs
     warnings: list[str] = field(default_factory=list)
+    convergence: Convergence | None = None
 
-    def log_density(self, theta: Array, tolerance: float = 1e-6) -> Estimates:
+    @property
+    def passes(self) -> int:
+        """Roughly how often its density fills its working numbers, for one point."""
+        return 1
+
+    @property
+    def has_surface(self) -> bool:
+        return False
+
+    def warnings_at(self, points: Points) -> list[str]:
+        return self.warnings
+
+    def log_density(self, theta: Array, tolerance: float | None = None) -> Estimates:
         """Evaluate inside JAX, at columns of `theta`. Open to `jit`, `jvp` and `jacfwd`."""
         theta = jnp.asarray(theta, dtype=float)
+        tolerance = self.spec.default_tolerance if tolerance is None else tolerance
         estimates = self.density(theta, self.inputs, tolerance)
         outside = jnp.any((theta < self.inputs.lower) | (theta > self.inputs.upper), axis=0)
         status = jnp.where(outside, Status.INVALID_MODEL, estimates.status)
@@ -55,7 +70,7 @@ class Prior:
 
     def chunk_size(self, points: Points, feet: bool = False) -> int:
         """Return how many points to evaluate at once."""
-        return points_per_chunk(self.density.working_numbers, passes=1)
+        return points_per_chunk(self.density.working_numbers, self.passes)
 
 
 def points_per_chunk(working_numbers: int, passes: int) -> int:

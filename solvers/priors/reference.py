@@ -43,8 +43,16 @@ def given_reference(spec: ResolvedPrior, model: Model) -> Floats:
 def resolved_reference(spec: Spec, model: Model, regularity: Regularity) -> tuple[Spec, Floats]:
     """Return the reference, and the prior's echo with it filled in."""
     reference = find_reference(model, given_reference(spec, model), regularity)
+    return echoed(spec, model, reference), reference
+
+
+def echoed(spec: Spec, model: Model, reference: Floats) -> Spec:
+    """Return the prior with this reference, less any NaN in it."""
     named = {name: np.array(value) for name, value in model.named(reference).items()}
-    return cast(Spec, spec.model_copy(update={"reference": named})), reference
+    if np.isnan(reference).any():
+        pairs = zip(model.space.labels, reference, strict=True)
+        named = {label: np.array(value) for label, value in pairs if not np.isnan(value)}
+    return cast(Spec, spec.model_copy(update={"reference": named}))
 
 
 def of_fields(flow_at: FlowAt) -> Regularity:
@@ -74,7 +82,7 @@ def find_reference(model: Model, given: Floats, regularity: Regularity) -> Float
 
 def probes(reference: Floats, spread: Floats, bounds: Bounds) -> Floats:
     """Return points around the reference, at a few standard errors in every direction."""
-    centre, scale = _centre_and_scale(reference, spread, bounds)
+    centre, scale = centre_and_scale(reference, spread, bounds)
     # A large sample must not shrink the probes to a point, since the grid will not shrink.
     if bounds.bounded.any():
         scale = scale / min(1, scale[bounds.bounded].max())
@@ -87,7 +95,7 @@ def probes_within_sight(flow_at: FlowAt, reference: Floats, bounds: Bounds) -> F
     That distance depends neither on the units nor on the size of the sample.
     """
     here = flow_at(reference[:, None])
-    centre, scale = _centre_and_scale(reference, here.spread[:, 0], bounds)
+    centre, scale = centre_and_scale(reference, here.spread[:, 0], bounds)
     theta = _rays(centre, scale, _SIGHT_RADII, bounds)
     here, there = flow_at(centre), flow_at(theta.reshape(len(centre), -1))
     with np.errstate(all="ignore"):
@@ -100,7 +108,7 @@ def probes_within_sight(flow_at: FlowAt, reference: Floats, bounds: Bounds) -> F
     return theta[:, counts[counts > 0] - 1, np.flatnonzero(counts)]
 
 
-def _centre_and_scale(reference: Floats, spread: Floats, bounds: Bounds) -> tuple[Floats, Floats]:
+def centre_and_scale(reference: Floats, spread: Floats, bounds: Bounds) -> tuple[Floats, Floats]:
     """Move off any bound, and return the standard errors in unconstrained coordinates."""
     centre, spread = reference[:, None], spread[:, None]
     inward = np.minimum(spread, (bounds.upper - bounds.lower) / 2)

@@ -11,7 +11,6 @@ from solvers.model.estimates import Estimates
 from solvers.model.points import Points
 from solvers.model.programs import compiled
 from solvers.priors.criteria import read_criterion, unscaled
-from solvers.priors.matching import FIELD_EVALUATIONS_PER_POINT, TransportedPrior
 from solvers.priors.prior import points_per_chunk
 from solvers.priors.residual import Residual, ResidualSlopes
 from solvers.questions.plan import PointwisePlan, largest_error
@@ -51,7 +50,7 @@ class CheckPlan(PointwisePlan):
             self._slopes = ResidualSlopes(Residual(first_order, self._prior.density))
 
     def chunks(self) -> list[Points]:
-        passes = 2 * FIELD_EVALUATIONS_PER_POINT if isinstance(self._prior, TransportedPrior) else 1
+        passes = 2 * self._prior.passes
         return list(self.points.pieces(points_per_chunk(self._residual.working_numbers, passes)))
 
     def run(self, chunk: Points) -> Estimates:
@@ -59,7 +58,7 @@ class CheckPlan(PointwisePlan):
 
         def attempt(theta: Floats, aim: float) -> Estimates:
             residual = compiled(self._residual)(theta, self._inputs, aim).residual
-            if isinstance(self._prior, TransportedPrior):  # it has a value, but no derivative
+            if self._prior.has_surface:  # it has a value, but no derivative
                 is_creased = residual.status == Status.PRIOR_UNDEFINED
                 status = np.where(is_creased, Status.NOT_SMOOTH, residual.status)
                 residual = residual._replace(status=status)
@@ -73,7 +72,8 @@ class CheckPlan(PointwisePlan):
     def combine(self, parts: Sequence[Estimates]) -> CheckAnswer:
         request, estimates = self._request, Estimates.joined(parts)
         spec, levels = self._spec, np.array(self._levels or [])[:, None]
-        warnings = list(dict.fromkeys([*self._prior.warnings, *self._criterion.warnings]))
+        warnings = [*self._prior.warnings_at(self.points), *self._criterion.warnings]
+        warnings = list(dict.fromkeys(warnings))
         extras: dict[str, Any] = {}
         if isinstance(spec, PredictiveCriterion):
             residual = estimates.value if spec.level == "all" else estimates.value[0]

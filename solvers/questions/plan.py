@@ -11,7 +11,7 @@ from solvers.model.points import Points, read_grid, read_points
 from solvers.spec import limits
 from solvers.spec.answers import Answer, Failure
 from solvers.spec.fields import Floats
-from solvers.spec.requests import PointwiseRequest
+from solvers.spec.requests import Request
 from solvers.spec.status import EXPLANATIONS, Status
 
 Chunk = TypeVar("Chunk", covariant=True)
@@ -30,15 +30,15 @@ class Plan(Protocol[Chunk, Part]):
 class PointwisePlan:
     """What the questions with an answer at each point have in common."""
 
-    def __init__(self, request: PointwiseRequest) -> None:
+    def __init__(self, request: Request) -> None:
         self.model = build_model(request.model)
         space, bounds = self.model.space, self.model.bounds
         self._pointer = "/points" if request.grid is None else "/grid"
-        self.points: Points = (
-            read_points(request.points or {}, space, bounds)
-            if request.grid is None
-            else read_grid(request.grid, space, bounds)
-        )
+        self.points = Points(self.model.reference, (), is_grid=True)  # a row for overall figures
+        if request.grid is not None:
+            self.points = read_grid(request.grid, space, bounds)
+        elif request.points is not None:
+            self.points = read_points(request.points, space, bounds)
 
     def require_answer_fits(self, numbers_per_point: int) -> None:
         limits.require_within(

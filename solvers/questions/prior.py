@@ -28,7 +28,7 @@ class PriorPlan(PointwisePlan):
         return self._prior.evaluate(chunk, self._tolerance, self._feet)
 
     def combine(self, parts: Sequence[Estimates]) -> PriorAnswer:
-        estimates, warnings = Estimates.joined(parts), list(self._prior.warnings)
+        estimates, warnings = Estimates.joined(parts), list(self._prior.warnings_at(self.points))
         log_prior, feet = self.shaped(estimates.value), None
         if estimates.foot is not None:
             feet = {
@@ -46,6 +46,7 @@ class PriorPlan(PointwisePlan):
             log_prior=log_prior,
             density=_density(log_prior, warnings) if self._density else None,
             foot=feet,
+            convergence=self._prior.convergence,
             warnings=warnings,
         )
 

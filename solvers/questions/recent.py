@@ -14,8 +14,9 @@ _KEPT = 4  # each holds its model's constants
 
 
 def prior_of(request: Request, model: Model) -> Prior:
-    content = pickle.dumps((request.model, request.prior, request.interest))
-    without_points = request.model_copy(update={"grid": None, "points": None})
+    spec = request.prior.for_tolerance(request.tolerance)
+    content = pickle.dumps((request.model, spec, request.interest))
+    without_points = request.model_copy(update={"grid": None, "points": None, "prior": spec})
     return _prepared(_Wanted(hashlib.blake2b(content).digest(), without_points, model))
 
 

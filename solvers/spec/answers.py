@@ -1,10 +1,11 @@
 """One answer type per question. Arrays stay NumPy arrays, with NaN where there is no value."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
+from solvers.spec.convergence import Convergence
 from solvers.spec.evidence import Evidence, Point, Verdict
 from solvers.spec.fields import Floats
 from solvers.spec.priors import ResolvedCriterion, ResolvedPrior
@@ -36,6 +37,7 @@ class PointwiseAnswer(Answer):
     # For forms with one row per point. Each coordinate broadcasts to the shape of `status`.
     coordinates: SkipJsonSchema[dict[str, Values]] = Field(exclude=True, repr=False)
     status: SkipJsonSchema[Values] = Field(exclude=True, repr=False)
+    overall: ClassVar[tuple[str, ...]] = ()  # the arrays that have no axes for the points
 
     def labels_of(self, field: str) -> list[list[str]]:
         """Name the positions on each of an array's axes beyond the points, if they have names."""
@@ -50,6 +52,7 @@ class PriorAnswer(PointwiseAnswer):
     foot: dict[str, Values] | None = Field(
         None, description="Where each characteristic meets the surface."
     )
+    convergence: Convergence | None = Field(None, description="Of a reference prior.")
 
 
 class CheckAnswer(PointwiseAnswer):
@@ -82,10 +85,20 @@ class CheckAnswer(PointwiseAnswer):
 
 class InformationAnswer(PointwiseAnswer):
     parameters: list[str] = Field(description="The order of the matrix's rows and columns.")
-    information: Values
+    information: Values | None = None
+    interest: str | list[str] | None = Field(None, description="Its place among `parameters`.")
+    relative_information: Values | None = Field(
+        None,
+        description="The share of the interest's information that the nuisance parameters leave. "
+        "For a list of interests, a matrix.",
+    )
+    orthogonality_index: Values | None = Field(None, description="Its mean over `region`.")
+    index_error: Values | None = None
+    error_estimate: float = Field(description="The largest estimated error of any of these.")
+    overall = ("orthogonality_index", "index_error")
 
     def labels_of(self, field: str) -> list[list[str]]:
-        return [self.parameters] * 2
+        return [self.parameters if field == "information" else list(self.interest or [])] * 2
 
 
 class ExistenceAnswer(Answer):

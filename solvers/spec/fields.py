@@ -24,16 +24,20 @@ from solvers.spec import limits
 from solvers.spec.errors import quoted, suggestion
 
 Floats = NDArray[np.float64]
+_PREDICTIVE = 'It goes in a `prior`, or for `check` a `criterion`, beside "kind": "predictive".'
 _REMEDIES = {
     "data": "A prior needs no data. Give the sample size as an observation's `count`.",
     "censored": "A prior uses no flags. Give each row's limit as `censor_above` or `censor_below`.",
     "order": 'Only a matching `prior`, or for `check` a matching `criterion`, takes {"order": 2}.',
     "criterion": 'Only `check` takes one. Elsewhere it is the `prior`: {"order": 2}, "predictive".',
     "levels": "Only `check` takes them, for the coverage error. A predictive prior has a `level`.",
-    **dict.fromkeys(
-        ["region", "level", "observation", "at", "local"],
-        'It goes in a `prior`, or for `check` a `criterion`, beside "kind": "predictive".',
-    ),
+    **dict.fromkeys(["level", "observation", "at"], _PREDICTIVE),
+    "region": f"{_PREDICTIVE} Or, with ranges, it goes to `information`.",
+    "local": f'{_PREDICTIVE} For an interest, give {{"kind": "local", "base": ...}}.',
+    **dict.fromkeys(["weight", "reparameterisation"], "Only `information` takes one."),
+    **dict.fromkeys(["groups", "boxes"], 'They go in a `prior`, beside "kind": "reference".'),
+    "factor": 'It goes in a `prior`, beside "kind": "tibshirani".',
+    "base": 'It goes in a `prior`, beside "kind": "local".',
     "reference": "Only a `prior` or a parameter takes one.",
     "density": 'A density goes in a prior, beside "kind": "expression".',
 }
@@ -63,6 +67,8 @@ def _field_error(code: str, key: Any, detail: str) -> PydanticCustomError:
 
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Tolerance = Annotated[Number, Field(ge=1e-12, le=0.1)]
+USUAL_TOLERANCE = 1e-6
 Whole = Annotated[
     int,
     Field(strict=True, ge=1),

@@ -29,6 +29,9 @@ COMPONENTS = 3  # of a joint prediction region
 CURL_PARAMETERS = 12  # beyond which the evidence leaves out the curl of h
 RANK = 12  # of a criterion whose prior is carried from a surface
 BRACKET_DEPTH = 3  # likewise
+GROUPS = 32  # of a reference prior
+NESTED_INTEGRALS = 3  # likewise, in all or in each independent block
+NEW_COORDINATES = 250  # of a reparameterisation
 ANSWER_NUMBERS = 50_000_000
 
 

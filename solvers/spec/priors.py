@@ -5,7 +5,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from solvers.spec import limits
-from solvers.spec.fields import Expression, Name, Numbers, Spec, one_or_a_list
+from solvers.spec.fields import (
+    USUAL_TOLERANCE,
+    Expression,
+    Name,
+    Numbers,
+    Spec,
+    Tolerance,
+    one_or_a_list,
+)
 
 Region = Literal["quantile", "hpd"]
 
@@ -25,6 +33,14 @@ class Boundary(Spec):
 
 class _PriorSpec(Spec):
     reference: dict[str, Numbers] = Field({}, description="Parameter names to values.")
+
+    @property
+    def default_tolerance(self) -> float:
+        return USUAL_TOLERANCE
+
+    def for_tolerance(self, tolerance: float) -> Self:
+        """Return this prior, told of the request's tolerance if its preparation depends on it."""
+        return self
 
 
 class MatchingCriterion(Spec):
@@ -102,6 +118,46 @@ class ExpressionSpec(_PriorSpec):
         return self
 
 
+class TibshiraniSpec(_PriorSpec):
+    kind: Literal["tibshirani"]
+    factor: Expression = Field("1", description="A function of the nuisance parameters.")
+
+
+_Group = Annotated[
+    list[Annotated[str, Field(strict=True)]],
+    Field(min_length=1, max_length=limits.PARAMETERS),
+    BeforeValidator(
+        lambda names: [names] if isinstance(names, str) else names,
+        json_schema_input_type=str | list[str],
+    ),
+]
+Ends = Annotated[list[Expression | None], Field(min_length=2, max_length=2)]
+
+
+class ReferenceSpec(_PriorSpec):
+    """Berger and Bernardo's prior. The reverse one takes the same groups in the opposite order."""
+
+    kind: Literal["reference", "reverse_reference"]
+    groups: list[_Group] | None = Field(
+        None,
+        min_length=1,
+        max_length=limits.GROUPS,
+        description="Lists of names, most important first. The rest form a last group. By "
+        "default the interest is the first.",
+    )
+    boxes: dict[str, Ends] = Field(
+        {}, description='The ends of a range as R grows without bound, such as ["1 / R", "R^2"].'
+    )
+    tolerance: Tolerance = Field(1e-3, description="Stands in for the request's.")
+
+    @property
+    def default_tolerance(self) -> float:
+        return self.tolerance
+
+    def for_tolerance(self, tolerance: float) -> Self:
+        return self.model_copy(update={"tolerance": tolerance})
+
+
 def _spell_out_kind(value: Any) -> Any:
     if isinstance(value, str):
         return {"kind": value}
@@ -109,9 +165,27 @@ def _spell_out_kind(value: Any) -> Any:
 
 
 SolvedSpec = MatchingSpec | PredictiveSpec
-ResolvedPrior = Annotated[
-    MatchingSpec | PredictiveSpec | RuleSpec | ExpressionSpec, Field(discriminator="kind")
-]
+_AnyButLocal = SolvedSpec | RuleSpec | ExpressionSpec | TibshiraniSpec | ReferenceSpec
+_Base = Annotated[_AnyButLocal, Field(discriminator="kind")]
+
+
+class LocalSpec(_PriorSpec):
+    """A prior that is tilted along the interest, so that it matches at the reference point."""
+
+    kind: Literal["local"]
+    base: Annotated[_Base, BeforeValidator(_spell_out_kind, json_schema_input_type=str | _Base)] = (
+        RuleSpec(kind="independence")
+    )
+
+    @property
+    def default_tolerance(self) -> float:
+        return self.base.default_tolerance
+
+    def for_tolerance(self, tolerance: float) -> Self:
+        return self.model_copy(update={"base": self.base.for_tolerance(tolerance)})
+
+
+ResolvedPrior = Annotated[_AnyButLocal | LocalSpec, Field(discriminator="kind")]
 PriorSpec = Annotated[
     ResolvedPrior, BeforeValidator(_spell_out_kind, json_schema_input_type=str | ResolvedPrior)
 ]

@@ -5,7 +5,16 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from solvers.spec import limits
-from solvers.spec.fields import Number, Numbers, Spec, one_or_a_list
+from solvers.spec.fields import (
+    USUAL_TOLERANCE,
+    Expression,
+    Name,
+    Number,
+    Numbers,
+    Spec,
+    Tolerance,
+    one_or_a_list,
+)
 from solvers.spec.locations import GridEntry
 from solvers.spec.model import ModelSpec
 from solvers.spec.priors import (
@@ -31,8 +40,9 @@ class Request(Spec):
     points: dict[str, Numbers] | None = Field(
         None, description="Columns of equal length, in place of `grid`."
     )
-    tolerance: Number = Field(
-        1e-6, ge=1e-12, le=0.1, description="Bounds the absolute error of each value."
+    tolerance: Tolerance = Field(
+        default_factory=lambda fields: fields["prior"].default_tolerance,
+        description="Bounds the absolute error of each value. 1e-6, or 1e-3 for a reference prior.",
     )
 
 
@@ -72,8 +82,25 @@ class CheckRequest(PointwiseRequest):
         return self
 
 
-class InformationRequest(PointwiseRequest):
-    pass
+class InformationRequest(Request):
+    tolerance: Tolerance = Field(USUAL_TOLERANCE, description="Relative to the diagonal.")
+    reparameterisation: dict[Name, Expression] | None = Field(
+        None, min_length=1, description="New names to expressions of the old, the interest first."
+    )
+    region: dict[str, Numbers] | None = Field(
+        None, description="For `orthogonality_index`: [low, high], or one value, by parameter."
+    )
+    weight: Expression = Field("1", description="A density over `region`, normalised or not.")
+
+    @model_validator(mode="after")
+    def _says_where(self) -> Self:
+        if self.grid is not None and self.points is not None:
+            raise ValueError("Give exactly one of `grid` and `points`")
+        if self.region is None and "weight" in self.model_fields_set:
+            raise ValueError("`weight` serves the orthogonality index. Add a `region`")
+        if self.region is self.grid is self.points is None:
+            raise ValueError("Give `grid` or `points`, or for the orthogonality index a `region`")
+        return self
 
 
 class ExistenceRequest(Request):

@@ -25,6 +25,9 @@ class Status(enum.IntEnum):
     SINGULAR_FIELD = enum.auto()
     RANK_DROPS = enum.auto()
     NO_PRIOR_HERE = enum.auto()
+    NO_LIMIT = enum.auto()
+    NOT_SEPARABLE = enum.auto()
+    SINGULAR_MAP = enum.auto()
     TOLERANCE_NOT_MET = enum.auto()
 
 
@@ -127,6 +130,19 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
         "The criterion's equations agree near the reference, but contradict each other between "
         "this point and the boundary surface.",
         "Ask for `existence` with a `reference` near this point.",
+    ),
+    Status.NO_LIMIT: (
+        "The reference prior does not settle within `tolerance` here, on the boxes over which the "
+        "information can be computed.",
+        "Raise `tolerance`, or give other `boxes`, or a `reference` nearer to this point.",
+    ),
+    Status.NOT_SEPARABLE: (
+        "The information factorises between the groups wherever it was probed, but not here.",
+        "Give a `reference` nearer to this point.",
+    ),
+    Status.SINGULAR_MAP: (
+        "The Jacobian of the `reparameterisation` is singular or undefined here.",
+        "Leave this point out, or choose other coordinates.",
     ),
     Status.TOLERANCE_NOT_MET: (
         "The numerical error could not be brought within `tolerance`.",

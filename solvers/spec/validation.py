@@ -13,6 +13,8 @@ _REMEDIES: dict[str | int, str] = {
     "interest": "Give a scalar expression, or a list of them.",
     "surface": "Give an equation, or a list of them.",
     "levels": "Give a list of probabilities, such as [0.05, 0.95].",
+    "groups": 'Give lists of names, such as [["s"], ["b", "eps"]].',
+    "boxes": 'Give the two ends of each range, such as {"b": ["1 / R", "R^2"]}.',
     "lower": "For no bound, leave it out.",
     "upper": "For no bound, leave it out.",
     "grid": 'Give numbers, or an axis such as {"start": 0, "stop": 10, "num": 11}.',

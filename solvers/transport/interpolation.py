@@ -7,7 +7,7 @@ solves. A box that fails is halved, and a small one is solved point by point.
 import itertools
 import math
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -27,13 +27,22 @@ class Solve(Protocol):
 
 
 _FIRST_COUNT, _MOST_COUNT = 9, 129
-_FEWEST_POINTS = 2000
-_POINTS_PER_NODE = 6  # with fewer, solving every point is about as quick
 _MOST_HALVINGS = 8
-_CONFIRMATIONS = 256
+_MOST_CONFIRMATIONS = 256
 _NEAR_SHARE = 300  # one value in this many counts as next to a bound
 _LOOSE = 1e-2
 _TAIL = 2  # an odd or even function has every other coefficient zero
+
+
+class Economy(NamedTuple):
+    """With fewer points than these, solving every one is about as quick."""
+
+    points: int = 2000
+    points_per_node: int = 6
+    confirmations: int = _MOST_CONFIRMATIONS  # at least, and otherwise one for each node
+
+
+_USUAL = Economy()
 
 
 @dataclass(frozen=True)
@@ -44,17 +53,23 @@ class _Halve:
     axis: Axis
 
 
-def may_interpolate(points: Points) -> bool:
-    if points.size < _FEWEST_POINTS:
+def may_interpolate(points: Points, economy: Economy = _USUAL) -> bool:
+    if points.size < economy.points:
         return False
     counts = [_first_count(coordinate) for coordinate in points.coordinates]
-    return len(counts) <= limits.AXES and _affordable(counts, points)
+    return len(counts) <= limits.AXES and _affordable(counts, points, economy)
 
 
 def solve_smooth(
-    solve: Solve, points: Points, bounds: Bounds, tolerance: float, halvings: int = 0
+    solve: Solve,
+    points: Points,
+    bounds: Bounds,
+    tolerance: float,
+    economy: Economy = _USUAL,
+    halvings: int = 0,
 ) -> Estimates:
-    fit = _fit(solve, points, bounds, tolerance) if may_interpolate(points) else None
+    is_worth_it = may_interpolate(points, economy)
+    fit = _fit(solve, points, bounds, tolerance, economy) if is_worth_it else None
     if isinstance(fit, Estimates):
         return fit
     if fit is None or halvings == _MOST_HALVINGS:
@@ -67,7 +82,9 @@ def solve_smooth(
     for half in (low, ~low):
         positions = flat.compress(half, axis=fit.position if points.is_grid else 0).ravel()
         part = points.select(fit.position, half)
-        estimates.put(positions, solve_smooth(solve, part, bounds, tolerance, halvings + 1))
+        estimates.put(
+            positions, solve_smooth(solve, part, bounds, tolerance, economy, halvings + 1)
+        )
     return estimates
 
 
@@ -75,9 +92,9 @@ def _first_count(coordinate: Coordinate) -> int:
     return _FIRST_COUNT if np.ptp(coordinate.values) > 0 else 1
 
 
-def _affordable(counts: list[int], points: Points) -> bool:
+def _affordable(counts: list[int], points: Points, economy: Economy) -> bool:
     used = [min(count, len(c.values)) for count, c in zip(counts, points.coordinates, strict=True)]
-    return math.prod(used) * _POINTS_PER_NODE <= points.size and max(used) <= _MOST_COUNT
+    return math.prod(used) * economy.points_per_node <= points.size and max(used) <= _MOST_COUNT
 
 
 def _first_axis(solve: Solve, points: Points, position: int, bounds: Bounds) -> Axis:
@@ -114,7 +131,7 @@ def _first_axis(solve: Solve, points: Points, position: int, bounds: Bounds) -> 
 # BLAS's threads spin after each product, and take the cores from the solves that follow.
 @ThreadpoolController().wrap(limits=1, user_api="blas")
 def _fit(
-    solve: Solve, points: Points, bounds: Bounds, tolerance: float
+    solve: Solve, points: Points, bounds: Bounds, tolerance: float, economy: Economy
 ) -> Estimates | _Halve | None:
     """Return the values, or where to halve the box, or None if halving would not help."""
     axes = [_first_axis(solve, points, k, bounds) for k in range(len(points.coordinates))]
@@ -139,12 +156,13 @@ def _fit(
         for k in tails.keys() - short if attempt == 0 else ():
             last = int(np.flatnonzero(spectra[k] > tail_target / 10).max(initial=0))
             axes[k] = replace(axes[k], count=min(axes[k].count, last + 1 + _TAIL))
-        if not _affordable([axis.count for axis in axes], points):
+        if not _affordable([axis.count for axis in axes], points, economy):
             worst = max(short, key=lambda k: axes[k].count)
             return _Halve(worst, axes[worst])
 
     values = interpolate(table, axes, points)
-    sample = np.random.default_rng(0).integers(points.size, size=_CONFIRMATIONS)
+    count = np.clip(grid.size, economy.confirmations, _MOST_CONFIRMATIONS)
+    sample = np.random.default_rng(0).integers(points.size, size=count)
     fresh = solve(points.at(sample), tolerance / 4)
     observed = np.max(np.abs(values[sample] - fresh.value) + fresh.error)
     error = np.maximum(sum(tails.values()) + magnification * nodes.error.max(), 2 * observed)

@@ -11,14 +11,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax.lax import stop_gradient
-from numpy.typing import NDArray
 
 from solvers.model.expressions import graph
+from solvers.model.expressions.elements import Mask, everywhere
 from solvers.model.expressions.functions import FUNCTIONS, Function
 from solvers.model.expressions.graph import Node, Op
 from solvers.spec.fields import Floats
-
-Mask = NDArray[np.bool_]
 
 _HOLD = Function("hold", 2, lambda mask, x: jnp.where(mask != 0, stop_gradient(x), x))
 _STEEP_AT_ZERO = ("^", "sqrt")
@@ -51,7 +49,7 @@ def without_dead_rows(
             zero = np.broadcast_to(np.equal(numbers, 0), node.shape)
             return _Facts(node, zero, np.broadcast_to(not node.parameters, node.shape))
         zero = _zero(node, [facts.zero for facts in inputs])
-        fixed = zero | _everywhere(node, [facts.fixed for facts in inputs])
+        fixed = zero | everywhere(node, [facts.fixed for facts in inputs])
         node = Node(node.op, node.shape, [facts.node for facts in inputs], node.payload)
         if node.parameters and node.function_name in _STEEP_AT_ZERO and fixed.any():
             node = graph.apply(_HOLD, constant(fixed), node)
@@ -84,17 +82,5 @@ def _zero(node: Node, zeros: list[Mask]) -> Mask:
     if node.function_name in _ZERO_WITH_FIRST_INPUT:
         return np.broadcast_to(zeros[0], node.shape)
     if node.op is not Op.APPLY or node.function_name in ("+", "-"):
-        return _everywhere(node, zeros)
+        return everywhere(node, zeros)
     return np.broadcast_to(False, node.shape)
-
-
-def _everywhere(node: Node, masks: list[Mask]) -> Mask:
-    """Return where something holds for every input element that an element is made from."""
-    match node.op:
-        case Op.STACK:
-            return np.stack(masks)
-        case Op.TAKE:
-            return np.asarray(masks[0].reshape(-1)[node.payload])
-        case Op.APPLY:
-            return np.broadcast_to(reduce(np.logical_and, masks), node.shape)
-    return np.broadcast_to(all(mask.all() for mask in masks), node.shape)

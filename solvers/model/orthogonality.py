@@ -1,0 +1,152 @@
+"""How much of the interests' information the nuisance parameters leave, in any coordinates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from solvers.model.derivatives import join
+from solvers.model.estimates import Estimates, first_failure
+from solvers.model.expressions.evaluate import evaluate
+from solvers.model.expressions.graph import Node
+from solvers.model.inexact import SINGULAR_NOISE
+from solvers.model.information import Information
+from solvers.model.model import Formulas, Inputs
+from solvers.model.special import ROUNDING
+from solvers.model.structure import Structure, read_structure
+from solvers.spec.fields import Floats
+from solvers.spec.status import Status
+
+_LONGEST_UNROLLED = 4
+
+
+class Report(NamedTuple):
+    matrix: Estimates  # its error is relative to the diagonal
+    block: Any  # the interests' part of it
+    covariance: Estimates  # their part of its inverse
+
+
+@dataclass(frozen=True)
+class Orthogonality:
+    formulas: Formulas
+    rows: tuple[int, ...]  # of the interests
+    coordinates: tuple[Node, ...] = ()  # new ones, if any, in which `rows` are then counted
+    is_whole: bool = True  # whether the whole matrix is wanted, or the interests' part alone
+
+    @cached_property
+    def _structure(self) -> Structure:
+        space = self.formulas.space
+        return read_structure(space, self.formulas.terms, list(space.shapes))
+
+    @property
+    def _is_dense(self) -> bool:
+        return self.is_whole or bool(self.coordinates)
+
+    @property
+    def working_numbers(self) -> int:
+        size = self.formulas.space.size
+        return self._structure.working_numbers + size * (size if self._is_dense else len(self.rows))
+
+    def __call__(self, theta: Array, inputs: Inputs) -> Report:
+        (size, points), rows = theta.shape, np.array(self.rows)
+        values = self.formulas.values(theta, inputs)
+        information = Information(self.formulas, self._structure, values)
+        error, status = information.entry_noise, information.model_status()
+        matrix = information.dense(points, None if self._is_dense else self.rows)
+        gradients = jnp.eye(size)[rows, :, None]
+        if self.coordinates:
+            jacobian = self._jacobian(theta, inputs)
+            matrix, error, singular = _transformed(matrix, error, jacobian)
+            gradients, status = jacobian[rows], first_failure(status, singular)
+        block = matrix[rows][:, rows] if self._is_dense else matrix
+
+        def solve(gradient: Array) -> Array:
+            solved = information.factorisation.solve(information.grouped(gradient))
+            return information.flat(solved, points)
+
+        covariance = _product(gradients, jnp.stack([solve(g) for g in gradients], axis=1))
+        zero = jnp.zeros(points, dtype=int)
+        regular = zero + first_failure(status, information.status())
+        return Report(
+            Estimates(matrix if self.is_whole else block, zero + error, zero + status),
+            block,
+            Estimates(covariance, zero + information.noise, regular),
+        )
+
+    def _jacobian(self, theta: Array, inputs: Inputs) -> Array:
+        def new(moved: Array) -> Array:
+            parts = evaluate(self.coordinates, self.formulas.values(moved, inputs))
+            return join([part.reshape(-1, part.shape[-1]) for part in parts])
+
+        def along(seed: Array) -> Array:
+            value, slope = jax.jvp(new, (theta,), (jnp.broadcast_to(seed, theta.shape),))
+            return jnp.where(jnp.isnan(value), jnp.nan, slope)
+
+        return jax.vmap(along, out_axes=1)(jnp.eye(len(theta))[..., None])
+
+
+def _product(left: Array, right: Array) -> Array:
+    if len(right) <= _LONGEST_UNROLLED:
+        return sum((left[:, k, None] * right[k] for k in range(len(right))), jnp.zeros(1))
+    return jnp.einsum("ikz,kjz->ijz", left, right)
+
+
+def _transformed(matrix: Array, error: Array, jacobian: Array) -> tuple[Array, Array, Array]:
+    """Return J⁻ᵀ I J⁻¹, its error, and whether J is regular. Neither side's units matter."""
+    root = jnp.sqrt(jnp.einsum("iiz->iz", matrix))
+    old_unit = jnp.where((root > 0) & (root < jnp.inf), 1 / root, 1)
+    new_unit = jnp.abs(jacobian * old_unit).max(axis=1)
+    scaled = _inverse(jacobian * old_unit / new_unit[:, None])
+    rounding = ROUNDING * len(matrix) * jnp.abs(scaled).max(axis=(0, 1))
+    inverse = scaled * old_unit[:, None] / new_unit
+    new = _product(inverse.swapaxes(0, 1), _product(matrix, inverse))
+    uncancelled = (jnp.abs(inverse) * root[:, None]).sum(axis=0) ** 2
+    cancellation = jnp.where(uncancelled > 0, uncancelled / jnp.abs(jnp.einsum("iiz->iz", new)), 1)
+    singular = jnp.where(rounding < SINGULAR_NOISE, Status.OK, Status.SINGULAR_MAP)
+    loss = cancellation.max(axis=0)
+    return (new + new.swapaxes(0, 1)) / 2, error * loss + rounding * jnp.sqrt(loss), singular
+
+
+def _inverse(matrix: Array) -> Array:
+    """Gauss-Jordan elimination, each point with its own pivots."""
+    size = len(matrix)
+    rows = jnp.arange(size)[:, None, None]
+
+    def eliminate(both: Array, k: Array) -> tuple[Array, None]:
+        best = jnp.argmax(jnp.where(rows >= k, jnp.abs(both[:, k, None]), -1), axis=0)
+        pivot = jnp.take_along_axis(both, best[None], axis=0)[0]
+        both, pivot = jnp.where(rows == best, both[k], both), pivot / pivot[k]
+        return jnp.where(rows == k, pivot, both - both[:, k, None] * pivot), None
+
+    identity = jnp.broadcast_to(jnp.eye(size)[..., None], matrix.shape)
+    both = jnp.concatenate([matrix, identity], axis=1)
+    return jax.lax.scan(eliminate, both, jnp.arange(size))[0][:, size:]
+
+
+@np.errstate(all="ignore")
+def relative_information(report: Report) -> Estimates:
+    """Return A^(-1/2) S A^(-1/2), where A is the interests' block and S its Schur complement."""
+    block, (covariance, noise, status, _) = report.block, report.covariance
+    error = noise + report.matrix.error
+    if len(block) == 1:
+        share = np.minimum(1 / (block * covariance), 1)
+        return Estimates(share, error * share[0, 0], status)
+    is_usable = (status == Status.OK) & (error < SINGULAR_NOISE)
+    pair = (np.where(is_usable, m, np.eye(len(m))[..., None]).T for m in (block, covariance))
+    share, asymmetry = _whitened(*pair)
+    return Estimates(share.T, np.where(is_usable, error + asymmetry, np.inf), status)
+
+
+def _whitened(block: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+    """Whiten by Cholesky's factor, which units cannot upset, and turn that into the square root."""
+    factor = np.linalg.cholesky(block)
+    left, _, right = np.linalg.svd(factor)
+    turn = left @ right
+    root, size = factor @ turn.mT, np.sqrt(np.einsum("zii->zi", block))
+    asymmetry = np.abs(root - root.mT) / (size[:, None] + size[..., None])
+    share = turn @ np.linalg.inv(factor.mT @ covariance @ factor) @ turn.mT
+    return (share + share.mT) / 2, asymmetry.max(axis=(1, 2))

@@ -1,0 +1,100 @@
+"""The ratios hⱼ of the information's nested determinants."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.lax import stop_gradient
+
+from solvers.model.inexact import Inexact
+from solvers.model.information import Information
+from solvers.model.model import Formulas, Inputs
+from solvers.model.structure import Structure, read_structure
+
+
+class Ratios(NamedTuple):
+    logs: Any  # (groups, points), or (groups, blocks, points)
+    noise: Any  # of each. It is infinite where a determinant is not positive.
+    status: Any  # OK wherever there is a matrix, even a singular one
+    spread: Any = None
+
+
+@dataclass(frozen=True)
+class Minors:
+    formulas: Formulas
+    ranks: tuple[int, ...]  # the group of each flat parameter
+
+    @property
+    def count(self) -> int:
+        return max(self.ranks) + 1
+
+    @cached_property
+    def _structure(self) -> Structure:
+        space = self.formulas.space
+        return read_structure(space, self.formulas.terms, list(space.shapes))
+
+    @property
+    def working_numbers(self) -> int:
+        return self._structure.working_numbers
+
+    def __call__(self, theta: Array, inputs: Inputs) -> Ratios:
+        values, points = self.formulas.values(theta, inputs), theta.shape[-1]
+        information = Information(self.formulas, self._structure, values)
+        minors = [information, *self._later(information, information)]
+        status = jnp.broadcast_to(information.model_status(), points)
+        spread = jnp.sqrt(information.flat(information.variances, points))
+        return Ratios(*_ratios(minors, points), status, spread)
+
+    @cached_property
+    def _block_structure(self) -> Structure:
+        groups = tuple(replace(group, per_block=True) for group in self._structure.groups)
+        return replace(self._structure, groups=groups)
+
+    @cached_property
+    def block_rows(self) -> list[range]:
+        """The vectors that form the blocks, if the first group is the one other parameter."""
+        groups, places = self._structure.groups, self.formulas.space.places
+        rows = [places[group.members[0][0]] for group in groups if group.per_block]
+        ranks = [set(self.ranks[place.start : place.stop]) for place in rows]
+        is_whole = all(len(among) == 1 and 0 not in among for among in ranks)
+        return rows if is_whole and sum(map(len, rows)) == len(self.ranks) - 1 else []
+
+    def by_block(self, theta: Array, inputs: Inputs) -> Ratios:
+        """Give each block's part of the ratios.
+
+        log hⱼ is the sum of the parts for the later groups. For the first it is h itself that
+        is their sum, so that row holds no logarithms, and its noise is relative to the sum.
+        """
+        structure, points = self._block_structure, theta.shape[-1]
+        information = Information(self.formulas, structure, self.formulas.values(theta, inputs))
+        whole, shape = information.by_block(structure.blocks, points), (-1, points)
+        lanes = structure.blocks * points
+        logs, noise = _ratios(self._later(whole, information), lanes)
+        share = jnp.broadcast_to(whole.factorisation.last_pivot[0, 0, 0], lanes).reshape(shape)
+        # A block that says nothing of the interest has a share of zero, or of rounding alone.
+        size = stop_gradient(jnp.abs(share))
+        error = jnp.where(size == 0, 0, size * jnp.abs(whole.noise).reshape(shape))
+        return Ratios(
+            jnp.concatenate([jnp.maximum(share, 0)[None], logs.reshape(len(logs), *shape)]),
+            stop_gradient(
+                jnp.concatenate(
+                    [(error / size.sum(axis=0))[None], noise.reshape(len(logs), *shape)]
+                )
+            ),
+            jnp.broadcast_to(information.model_status(), points),
+        )
+
+    def _later(self, matrix: Inexact, information: Information) -> list[Inexact]:
+        ranks = [np.array(self.ranks)[places] for places in information.positions]
+        return [matrix.restricted([r >= first for r in ranks]) for first in range(1, self.count)]
+
+
+def _ratios(minors: list[Inexact], points: int) -> tuple[Array, Array]:
+    zero = jnp.zeros(points)
+    logs = jnp.stack([*(zero + minor.factorisation.log_determinant() for minor in minors), zero])
+    noise = jnp.stack([*(zero + stop_gradient(minor.noise) for minor in minors), zero])
+    noise = jnp.where(jnp.isfinite(logs) & (noise >= 0), noise, jnp.inf)
+    return logs[:-1] - logs[1:], noise[:-1] + noise[1:]
