@@ -29,6 +29,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks.families
 	$(BIN)/python -m benchmarks.second_order
 	$(BIN)/python -m benchmarks.prediction
+	$(BIN)/python -m benchmarks.comparison
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

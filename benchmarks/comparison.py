@@ -1,0 +1,69 @@
+"""Print the tables of docs/performance.md for the priors to compare against."""
+
+import numpy as np
+
+from benchmarks.tables import heading, row, three_digits
+from benchmarks.timing import fresh_service
+from benchmarks.workloads import FREE, POSITIVE, Request, lhc, spanning_grid
+
+_GRID_POINTS = 10**6
+_DOSES = {"x": [-2, -1, 0, 1, 2.5]}
+_CENSORED = {"name": "x", "distribution": "weibull(a, b)", "censor_above": 4}
+_LAYOUT = ["m ~ normal(mu, sqrt(va + ve / 5))", "w ~ normal([0, 0, 0, 0], sqrt(ve))"]
+
+
+def _model(
+    observations: list[Request | str], constants: Request | None = None, **parameters: Request
+) -> Request:
+    return {"parameters": parameters, "observations": observations, "constants": constants or {}}
+
+
+# The first parameter is the interest.
+_MODELS = {
+    "standardised mean": _model(["x ~ normal(psi * s, s)"], psi=FREE, s=POSITIVE),
+    "gamma shape": _model(["x ~ gamma(k, k / m)"], k=POSITIVE, m=POSITIVE),
+    "Student t scale": _model(["x ~ student_t(nu, m, s)"], s=POSITIVE, nu=POSITIVE, m=FREE),
+    "negative binomial mean": _model(["y ~ neg_binomial_2(mu, phi)"], mu=POSITIVE, phi=POSITIVE),
+    "dose-response slope": _model(
+        ["y ~ binomial(20, inv_logit(a + b * x))"], _DOSES, b=FREE, a=FREE
+    ),
+    "variance component": _model([*_LAYOUT], va=POSITIVE, ve=POSITIVE, mu=FREE),
+    "censored Weibull shape": _model([_CENSORED], a=POSITIVE, b=POSITIVE),
+    "LHC": lhc(1)["model"],
+    "LHC, ten channels": lhc(10)["model"],
+}
+
+
+def _times(model: Request, prior: str, is_warm_wanted: bool = True) -> tuple[float, float]:
+    """Return the first answer at one point on a new service, and a warm one on a large grid."""
+    parameters = {name: p if p == FREE else POSITIVE for name, p in model["parameters"].items()}
+    request = {"model": model, "interest": next(iter(parameters)), "prior": prior}
+    with fresh_service() as service:
+        cold, value = service.once(request | {"grid": dict.fromkeys(parameters, 0.7)})
+        assert np.isfinite(value).all()
+        if not is_warm_wanted:
+            return cold, np.nan
+        warm = service.time(request | {"grid": spanning_grid(parameters, _GRID_POINTS)}, repeats=5)
+        assert np.isfinite(warm.sample).all()
+        return cold, 1e3 * warm.per_point * len(warm.sample)
+
+
+def main() -> None:
+    heading("Model", "Jeffreys, s", "Grid, ms", "Tibshirani", "Local")
+    for name, model in _MODELS.items():
+        cold, warm = _times(model, "jeffreys")
+        others = (_times(model, kind) for kind in ("tibshirani", "local"))
+        ratios = (f"{first / cold:.2g}x, {later / warm:.2g}x" for first, later in others)
+        row(name, f"{cold:.1f}", three_digits(warm), *ratios)
+
+    heading("Model", "First order, s", "Reference, s", "Grid, ms", "Reverse, s", "Grid, ms")
+    for name, model in _MODELS.items():
+        matching, cells = _times(model, "matching", is_warm_wanted=False)[0], []
+        for kind in ("reference", "reverse_reference"):
+            cold, warm = _times(model, kind)
+            cells += [f"{cold:.1f} ({cold / matching:.1f}x)", three_digits(warm)]
+        row(name, f"{matching:.1f}", *cells)
+
+
+if __name__ == "__main__":
+    main()
