@@ -1,7 +1,6 @@
 """The whole information matrix, for answers and for diagnoses."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -9,7 +8,6 @@ from jax import Array
 
 from solvers.model.information import Information
 from solvers.model.model import Formulas, Inputs
-from solvers.model.structure import Structure, read_structure
 
 
 class DenseReport(NamedTuple):
@@ -23,18 +21,13 @@ class DenseReport(NamedTuple):
 class DenseInformation:
     formulas: Formulas
 
-    @cached_property
-    def _structure(self) -> Structure:
-        space = self.formulas.space
-        return read_structure(space, self.formulas.terms, list(space.shapes))
-
     @property
     def working_numbers(self) -> int:
-        return self._structure.working_numbers + self.formulas.space.size**2
+        return self.formulas.structure.working_numbers + self.formulas.space.size**2
 
     def __call__(self, theta: Array, inputs: Inputs) -> DenseReport:
         values, points = self.formulas.values(theta, inputs), theta.shape[-1]
-        information = Information(self.formulas, self._structure, values)
+        information = Information(self.formulas, self.formulas.structure, values)
         by_term = information.term_statuses
         return DenseReport(
             information.dense(points),

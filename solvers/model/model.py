@@ -14,6 +14,7 @@ from solvers.model.expressions.evaluate import Values, evaluate, evaluate_at
 from solvers.model.expressions.graph import Node, Op, Shape, walk
 from solvers.model.expressions.scope import Scope
 from solvers.model.space import Bounds, Space
+from solvers.model.structure import Structure, read_structure
 from solvers.model.terms import Condition, Term, in_domain
 from solvers.spec.errors import listed
 from solvers.spec.fields import Floats
@@ -59,6 +60,11 @@ class Formulas:
             inside = in_domain(condition.domain, result)
             valid &= inside.reshape(-1, inside.shape[-1]).all(axis=0)
         return valid
+
+    @cached_property
+    def structure(self) -> Structure:
+        """That of the information about all the parameters."""
+        return read_structure(self.space, self.terms, list(self.space.shapes))
 
     @cached_property
     def kinks(self) -> tuple[Node, ...]:

@@ -1,7 +1,6 @@
 """How much of the interests' information the nuisance parameters leave, in any coordinates."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +16,6 @@ from solvers.model.inexact import SINGULAR_NOISE
 from solvers.model.information import Information
 from solvers.model.model import Formulas, Inputs
 from solvers.model.special import ROUNDING
-from solvers.model.structure import Structure, read_structure
 from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 
@@ -37,11 +35,6 @@ class Orthogonality:
     coordinates: tuple[Node, ...] = ()  # new ones, if any, in which `rows` are then counted
     is_whole: bool = True  # whether the whole matrix is wanted, or the interests' part alone
 
-    @cached_property
-    def _structure(self) -> Structure:
-        space = self.formulas.space
-        return read_structure(space, self.formulas.terms, list(space.shapes))
-
     @property
     def _is_dense(self) -> bool:
         return self.is_whole or bool(self.coordinates)
@@ -49,12 +42,14 @@ class Orthogonality:
     @property
     def working_numbers(self) -> int:
         size = self.formulas.space.size
-        return self._structure.working_numbers + size * (size if self._is_dense else len(self.rows))
+        return self.formulas.structure.working_numbers + size * (
+            size if self._is_dense else len(self.rows)
+        )
 
     def __call__(self, theta: Array, inputs: Inputs) -> Report:
         (size, points), rows = theta.shape, np.array(self.rows)
         values = self.formulas.values(theta, inputs)
-        information = Information(self.formulas, self._structure, values)
+        information = Information(self.formulas, self.formulas.structure, values)
         error, status = information.entry_noise, information.model_status()
         matrix = information.dense(points, None if self._is_dense else self.rows)
         gradients = jnp.eye(size)[rows, :, None]

@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import pty
@@ -166,3 +167,27 @@ def test_a_check_shows_both_residuals_and_the_coverage_error_for_each_interest()
     assert re.search(
         r"For mu:.* -1 +-0.000848.*For sigma:.*-0.7071068 +-0.3333333", text, re.DOTALL
     )
+
+
+def test_a_summary_gives_the_groups_the_boxes_and_the_convergence(where):
+    request = json.loads(run("examples", "lhc").stdout)
+    request["prior"] = {"kind": "local", "base": "reverse_reference"}
+    text = run("prior", "-", *where, input=json.dumps(request)).stdout
+    for expected in ("(s) (b, eps), with s from 1 / R to R, tilted", "integrated over s"):
+        assert expected in text
+
+
+@pytest.mark.parametrize("interest", ["s", ["s", "b"]])
+def test_the_index_is_in_every_form_with_or_without_points(interest, where, tmp_path):
+    request = json.loads(run("examples", "lhc-orthogonality").stdout) | {"interest": interest}
+    column = "orthogonality_index" + ("[s][s]" if isinstance(interest, list) else "")
+    for grid, rows in [(request["grid"], 3), (None, 1)]:
+        text = json.dumps(request | {"grid": grid})
+        index = json.loads(run("information", "-", "--json", *where, input=text).stdout)
+        index = np.ravel(index["orthogonality_index"])[0]
+        assert f"{index:.7g}" in run("information", "-", *where, input=text).stdout
+        for name in ("a.csv", "a.npz"):
+            assert not run("information", "-", "-o", tmp_path / name, *where, input=text).exit_code
+        assert np.load(tmp_path / "a.npz")["orthogonality_index"].flat[0] == index
+        table = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
+        assert [float(row[column]) for row in table] == [index] * rows

@@ -59,6 +59,20 @@ def test_new_constants_bounds_boundaries_and_grids_compile_nothing(compilations)
     assert not compilations
 
 
+def test_new_constants_and_boxes_compile_nothing_for_the_priors_to_compare(compilations):
+    def ask_everything(t, s, upper):
+        model, grid = lhc(t), {"s": s, "b": 3, "eps": 1}
+        boxes = {"s": [None, upper]}
+        for spec in ("tibshirani", "local", {"kind": "reverse_reference", "boxes": boxes}):
+            prior(model, "s", spec, grid=grid)
+        information(model, interest="s", grid=grid, region=grid | {"s": [0, t]})
+
+    ask_everything(33.0, [1, 2], "2 * R")
+    compilations.clear()
+    ask_everything(4.0, np.arange(90.0), "7 * R")
+    assert not compilations
+
+
 def test_the_cache_of_programs_is_bounded():
     formulas = build_model(ModelSpec.model_validate(NORMAL)).formulas
     kernels = [Scalar(formulas, graph.number(i)) for i in range(programs.CACHED_PROGRAMS + 1)]

@@ -17,8 +17,9 @@ from solvers.model.programs import unfused
 from solvers.priors.berger_bernardo import sums
 from solvers.priors.berger_bernardo.boxes import BOXES
 from solvers.priors.berger_bernardo.chart import CENTRE, Chart
+from solvers.priors.berger_bernardo.panel import NODES, Mass
 from solvers.priors.berger_bernardo.ratios import Minors
-from solvers.priors.berger_bernardo.shells import NODES, Form, Mass, integrate
+from solvers.priors.berger_bernardo.shells import Form, integrate
 from solvers.spec.status import Status
 
 EDGES = "box edges"

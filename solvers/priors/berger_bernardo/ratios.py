@@ -12,7 +12,7 @@ from jax.lax import stop_gradient
 from solvers.model.inexact import Inexact
 from solvers.model.information import Information
 from solvers.model.model import Formulas, Inputs
-from solvers.model.structure import Structure, read_structure
+from solvers.model.structure import Structure
 
 
 class Ratios(NamedTuple):
@@ -31,18 +31,13 @@ class Minors:
     def count(self) -> int:
         return max(self.ranks) + 1
 
-    @cached_property
-    def _structure(self) -> Structure:
-        space = self.formulas.space
-        return read_structure(space, self.formulas.terms, list(space.shapes))
-
     @property
     def working_numbers(self) -> int:
-        return self._structure.working_numbers
+        return self.formulas.structure.working_numbers
 
     def __call__(self, theta: Array, inputs: Inputs) -> Ratios:
         values, points = self.formulas.values(theta, inputs), theta.shape[-1]
-        information = Information(self.formulas, self._structure, values)
+        information = Information(self.formulas, self.formulas.structure, values)
         minors = [information, *self._later(information, information)]
         status = jnp.broadcast_to(information.model_status(), points)
         spread = jnp.sqrt(information.flat(information.variances, points))
@@ -50,13 +45,13 @@ class Minors:
 
     @cached_property
     def _block_structure(self) -> Structure:
-        groups = tuple(replace(group, per_block=True) for group in self._structure.groups)
-        return replace(self._structure, groups=groups)
+        groups = tuple(replace(group, per_block=True) for group in self.formulas.structure.groups)
+        return replace(self.formulas.structure, groups=groups)
 
     @cached_property
     def block_rows(self) -> list[range]:
         """The vectors that form the blocks, if the first group is the one other parameter."""
-        groups, places = self._structure.groups, self.formulas.space.places
+        groups, places = self.formulas.structure.groups, self.formulas.space.places
         rows = [places[group.members[0][0]] for group in groups if group.per_block]
         ranks = [set(self.ranks[place.start : place.stop]) for place in rows]
         is_whole = all(len(among) == 1 and 0 not in among for among in ranks)
