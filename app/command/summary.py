@@ -175,8 +175,14 @@ def _print_values(answer: dict[str, Any], field: str, console: Console) -> None:
 
 
 def _columns(answer: dict[str, Any], field: str) -> dict[str, np.ndarray]:
-    names = [name for name in ("first_order_residual", field) if name in answer]
+    names = [name for name in ("first_order_residual", field, "density") if name in answer]
     columns = {name: np.asarray(answer[name], dtype=float) for name in names}
+    for name, values in answer.get("foot", {}).items():
+        foot = np.asarray(values, dtype=float)
+        if foot.shape == columns[field].shape:
+            columns[f"foot.{name}"] = foot
+        else:
+            columns |= {f"foot.{name}[{k}]": foot[..., k] for k in range(foot.shape[-1])[:_COLUMNS]}
     errors, name = np.asarray(answer.get("coverage_error", []), dtype=float), "coverage_error[{}]"
     if _is_by_level(answer):  # the residuals are the same numbers, but for a factor
         columns, name = {}, "{}"

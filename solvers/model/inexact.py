@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,9 +11,14 @@ from jax import Array
 from solvers.model import tiles
 from solvers.model.structure import Group
 from solvers.model.tiles import Factorisation, Matrix, Vector
+from solvers.spec.status import Status
 
 # With less than three digits left, the matrix cannot be told from a singular one.
 SINGULAR_NOISE = 1e-3
+
+
+def singular_where(noise: Any, cause: Status = Status.SINGULAR_INFORMATION) -> Any:
+    return noise.__array_namespace__().where(noise < SINGULAR_NOISE, Status.OK, cause)
 
 
 class Inexact:
@@ -66,10 +72,6 @@ class Inexact:
             ratios = error / jnp.abs(tiles.diagonal(self.matrix[index, index]))
             noise = jnp.maximum(noise, jnp.where(error > 0, ratios, 0).max(axis=(0, 1, 2)))
         return noise + self._common_noise
-
-    @property
-    def is_regular(self) -> Array:
-        return self.factorisation.is_positive_definite() & (self.noise < SINGULAR_NOISE)
 
     def restricted(self, keep: Sequence[np.ndarray]) -> "Inexact":
         """Return a principal submatrix, from flags of shape (group, blocks or 1) for each group.

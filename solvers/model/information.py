@@ -14,7 +14,7 @@ from solvers.model import tiles
 from solvers.model.derivatives import Rows, along, by_name, flatten
 from solvers.model.estimates import first_failure
 from solvers.model.expressions.evaluate import Values
-from solvers.model.inexact import Inexact
+from solvers.model.inexact import Inexact, singular_where
 from solvers.model.metrics import ByArgument, LocalMetric, add_to
 from solvers.model.model import Formulas
 from solvers.model.structure import Structure
@@ -78,8 +78,8 @@ class Information(Inexact):
         return first_failure(valid, *self.term_statuses.values())
 
     def status(self) -> Array:
-        singular = jnp.where(self.is_regular, Status.OK, Status.SINGULAR_INFORMATION)
-        return first_failure(self.model_status(), singular)
+        noise = jnp.where(self.factorisation.is_positive_definite(), self.noise, jnp.inf)
+        return first_failure(self.model_status(), singular_where(noise))
 
     def derivative_times(self, vector: Vector) -> Matrix:
         """Return the derivative of I @ vector, with the vector held fixed, as a folded triangle."""

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from solvers.model.derivatives import join
+from solvers.model.derivatives import along, join
 from solvers.model.estimates import Estimates, first_failure
-from solvers.model.expressions.evaluate import evaluate
+from solvers.model.expressions.evaluate import Values, evaluate, slope_sizes
 from solvers.model.expressions.graph import Node
-from solvers.model.inexact import SINGULAR_NOISE
+from solvers.model.inexact import SINGULAR_NOISE, singular_where
 from solvers.model.information import Information
 from solvers.model.model import Formulas, Inputs
 from solvers.model.special import ROUNDING
@@ -54,8 +54,8 @@ class Orthogonality:
         matrix = information.dense(points, None if self._is_dense else self.rows)
         gradients = jnp.eye(size)[rows, :, None]
         if self.coordinates:
-            jacobian = self._jacobian(theta, inputs)
-            matrix, error, singular = _transformed(matrix, error, jacobian)
+            jacobian, sizes = self._jacobian(values, points)
+            matrix, error, singular = _transformed(matrix, error, jacobian, sizes)
             gradients, status = jacobian[rows], first_failure(status, singular)
         block = matrix[rows][:, rows] if self._is_dense else matrix
 
@@ -72,16 +72,21 @@ class Orthogonality:
             Estimates(covariance, zero + information.noise, regular),
         )
 
-    def _jacobian(self, theta: Array, inputs: Inputs) -> Array:
-        def new(moved: Array) -> Array:
-            parts = evaluate(self.coordinates, self.formulas.values(moved, inputs))
-            return join([part.reshape(-1, part.shape[-1]) for part in parts])
+    def _jacobian(self, values: Values, points: int) -> tuple[Array, Array]:
+        """Return it, and the size of each entry before its terms cancel."""
 
-        def along(seed: Array) -> Array:
-            value, slope = jax.jvp(new, (theta,), (jnp.broadcast_to(seed, theta.shape),))
-            return jnp.where(jnp.isnan(value), jnp.nan, slope)
+        def flat(parts: list[Array]) -> Array:
+            joined = join([part.reshape(-1, part.shape[-1]) for part in parts])
+            return jnp.broadcast_to(joined, (len(joined), points))
 
-        return jax.vmap(along, out_axes=1)(jnp.eye(len(theta))[..., None])
+        def column(seed: Array) -> tuple[Array, Array]:
+            direction = self.formulas.space.split(seed)
+            slope = along(lambda moved: flat(evaluate(self.coordinates, moved)), values, direction)
+            return slope, flat(slope_sizes(self.coordinates, values, direction))
+
+        slopes, sizes = jax.vmap(column, out_axes=1)(jnp.eye(self.formulas.space.size)[..., None])
+        is_undefined = jnp.isnan(flat(evaluate(self.coordinates, values)))
+        return jnp.where(is_undefined[:, None], jnp.nan, slopes), sizes
 
 
 def _product(left: Array, right: Array) -> Array:
@@ -90,18 +95,21 @@ def _product(left: Array, right: Array) -> Array:
     return jnp.einsum("ikz,kjz->ijz", left, right)
 
 
-def _transformed(matrix: Array, error: Array, jacobian: Array) -> tuple[Array, Array, Array]:
+def _transformed(
+    matrix: Array, error: Array, jacobian: Array, sizes: Array
+) -> tuple[Array, Array, Array]:
     """Return J⁻ᵀ I J⁻¹, its error, and whether J is regular. Neither side's units matter."""
     root = jnp.sqrt(jnp.einsum("iiz->iz", matrix))
     old_unit = jnp.where((root > 0) & (root < jnp.inf), 1 / root, 1)
     new_unit = jnp.abs(jacobian * old_unit).max(axis=1)
     scaled = _inverse(jacobian * old_unit / new_unit[:, None])
-    rounding = ROUNDING * len(matrix) * jnp.abs(scaled).max(axis=(0, 1))
+    uncertain = (sizes * old_unit).sum(axis=1) / new_unit
+    rounding = 2 * ROUNDING * (jnp.abs(scaled) * uncertain).sum(axis=1).max(axis=0)
     inverse = scaled * old_unit[:, None] / new_unit
     new = _product(inverse.swapaxes(0, 1), _product(matrix, inverse))
     uncancelled = (jnp.abs(inverse) * root[:, None]).sum(axis=0) ** 2
     cancellation = jnp.where(uncancelled > 0, uncancelled / jnp.abs(jnp.einsum("iiz->iz", new)), 1)
-    singular = jnp.where(rounding < SINGULAR_NOISE, Status.OK, Status.SINGULAR_MAP)
+    singular = singular_where(rounding, Status.SINGULAR_MAP)
     loss = cancellation.max(axis=0)
     return (new + new.swapaxes(0, 1)) / 2, error * loss + rounding * jnp.sqrt(loss), singular
 

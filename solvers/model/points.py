@@ -176,7 +176,7 @@ def rows_by_key(pointers: Mapping[str, str], space: Space) -> dict[str, tuple[in
         rows[key] = tuple(row for row in rows[key] if row not in overridden)
         if not rows[key]:
             detail = f"Every element of {key} is also given by itself. Remove {key!r}."
-            raise Refusal("invalid_points", detail, pointers[key])
+            raise Refusal("duplicate_name", detail, pointers[key])
     return rows
 
 

@@ -1,5 +1,6 @@
 """Priors that need no characteristics."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,8 @@ from solvers.model.model import Formulas, Inputs, Model
 from solvers.model.scalar import Scalar
 from solvers.model.structure import Structure, structure_within
 from solvers.priors.prior import LogDensity
+from solvers.spec.errors import Refusal
+from solvers.spec.families import FAMILIES
 from solvers.spec.status import Status
 
 RULES = ("independence", "jeffreys", "flat")
@@ -77,6 +80,9 @@ def by_rule(rule: str, formulas: Formulas) -> LogDensity:
 
 
 def written(text: str, is_log: bool, model: Model, pointer: str) -> Written:
+    if "~" in text or not FAMILIES.keys().isdisjoint(re.findall(r"(\w+)\([^()]*,", text)):
+        detail = "Write the density itself, up to a constant: b^2 * exp(-b) for b ~ gamma(3, 1)."
+        raise Refusal("invalid_expression", detail, pointer)
     node = parse_scalar(text, model.scope, pointer)
     if not is_log:
         # exp(x) overflows long before its logarithm does.

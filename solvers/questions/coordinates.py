@@ -1,5 +1,6 @@
 """The coordinates in which the information is asked for, and the interests' places among them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from solvers.equations.interest import read_interests, row_of, rows_of_interests
@@ -73,7 +74,13 @@ def _new_coordinates(
 
 def _read(name: str, text: str, model: Model) -> Node:
     pointer = pointer_to("reparameterisation", name)
-    node = parse_expression(text, model.scope, pointer)
+    try:
+        node = parse_expression(text, model.scope, pointer)
+    except Refusal as refusal:
+        hint = " Each new coordinate is written in the model's own names." * (
+            refusal.code == "unknown_name"
+        )
+        raise replace(refusal, detail=refusal.detail + hint) from None
     if len(node.shape) > 1:
         detail = f"This has shape {node.shape}. Give a number or a vector."
         raise Refusal("invalid_expression", detail, pointer)

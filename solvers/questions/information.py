@@ -8,11 +8,12 @@ import numpy as np
 
 from solvers.model.dense import DenseInformation
 from solvers.model.estimates import Estimates, first_failure
+from solvers.model.model import Model
 from solvers.model.orthogonality import Orthogonality, relative_information
 from solvers.model.points import Points
 from solvers.model.programs import compiled
-from solvers.priors.closed_form import written
-from solvers.priors.prior import points_per_chunk
+from solvers.priors.closed_form import by_rule, written
+from solvers.priors.prior import LogDensity, points_per_chunk
 from solvers.priors.reference import find_reference
 from solvers.questions.coordinates import POINTER, read_coordinates
 from solvers.questions.plan import PointwisePlan, largest_error
@@ -45,7 +46,7 @@ class InformationPlan(PointwisePlan):
             self._chunks += self.points.pieces(points_per_chunk(self._kernel.working_numbers, 1))
         if request.region is not None:
             self._chunks.append(read_region(request.region, self.model))
-            self._weight = written(request.weight, False, self.model, "/weight")
+            self._weight = _read_weight(request.weight, self.model)
 
     def chunks(self) -> list[Points | Region]:
         return self._chunks
@@ -78,7 +79,7 @@ class InformationPlan(PointwisePlan):
             return relative_information(compiled(kernel)(theta, inputs)).within(1.0)
 
         def log_weight(theta: Floats) -> Floats:
-            value = compiled(self._weight.scalar)(theta, inputs)
+            value = compiled(self._weight)(theta, inputs, 1.0).value
             if (is_wrong := ~(value < np.inf)).any():
                 place = self.model.describe(theta[:, is_wrong.argmax()])
                 detail = (
@@ -87,7 +88,7 @@ class InformationPlan(PointwisePlan):
                 raise Refusal("invalid_weight", detail, "/weight")
             return np.asarray(value)
 
-        mean = Averager(region, log_weight, relative, kernel.working_numbers).mean(self._tolerance)
+        mean = Averager(region, relative, kernel.working_numbers).mean(log_weight, self._tolerance)
         is_set = "tolerance" in self._request.model_fields_set
         if not mean.error <= (self._tolerance if is_set else _LOOSEST_INDEX):
             raise _no_index(mean)
@@ -133,6 +134,12 @@ class InformationPlan(PointwisePlan):
         )
 
 
+def _read_weight(text: str, model: Model) -> LogDensity:
+    if text == "jeffreys" and text not in model.scope.nodes:
+        return by_rule(text, model.formulas)
+    return written(text, False, model, "/weight")
+
+
 def _singular_map(where: str) -> Refusal:
     detail = (
         f"The Jacobian of this map is singular or undefined {where}. Give coordinates from which "
@@ -152,7 +159,8 @@ def _no_index(mean: Mean) -> Refusal:
     if not np.isfinite(mean.error):
         detail = (
             "The `weight` cannot be normalised over this `region`: it is zero, has no finite "
-            "integral, or is too narrow to be found. Give a `region` that fits it."
+            "integral, or lies on a peak or a ridge too narrow to follow. Give a `region` that "
+            "fits it."
         )
         return Refusal("invalid_weight", detail, "/weight")
     detail = (

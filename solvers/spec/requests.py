@@ -90,7 +90,7 @@ class InformationRequest(Request):
     region: dict[str, Numbers] | None = Field(
         None, description="For `orthogonality_index`: [low, high], or one value, by parameter."
     )
-    weight: Expression = Field("1", description="A density over `region`, normalised or not.")
+    weight: Expression = Field("1", description="A density, normalised or not, or `jeffreys`.")
 
     @model_validator(mode="after")
     def _says_where(self) -> Self:

@@ -132,16 +132,17 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
         "Ask for `existence` with a `reference` near this point.",
     ),
     Status.NO_LIMIT: (
-        "The reference prior does not settle within `tolerance` here, on the boxes over which the "
-        "information can be computed.",
-        "Raise `tolerance`, or give other `boxes`, or a `reference` nearer to this point.",
+        "The reference prior does not settle within `tolerance` as the boxes grow, here or on the "
+        "way from the reference point. Its ratio to the value there may be zero or infinite.",
+        "Try a larger `tolerance`, other `boxes`, or a `reference` nearer to this point.",
     ),
     Status.NOT_SEPARABLE: (
         "The information factorises between the groups wherever it was probed, but not here.",
         "Give a `reference` nearer to this point.",
     ),
     Status.SINGULAR_MAP: (
-        "The Jacobian of the `reparameterisation` is singular or undefined here.",
+        "The Jacobian of the `reparameterisation` is undefined here, or singular to working "
+        "precision.",
         "Leave this point out, or choose other coordinates.",
     ),
     Status.TOLERANCE_NOT_MET: (

@@ -13,6 +13,7 @@ _REMEDIES: dict[str | int, str] = {
     "interest": "Give a scalar expression, or a list of them.",
     "surface": "Give an equation, or a list of them.",
     "levels": "Give a list of probabilities, such as [0.05, 0.95].",
+    "region": "Give each parameter a finite [low, high], or one number at which to hold it.",
     "groups": 'Give lists of names, such as [["s"], ["b", "eps"]].',
     "boxes": 'Give the two ends of each range, such as {"b": ["1 / R", "R^2"]}.',
     "lower": "For no bound, leave it out.",
@@ -51,6 +52,8 @@ def _refusal(error: ErrorDetails, path: list[str | int]) -> Refusal:
             code, detail, path = context["code"], context["detail"], [*path, context["key"]]
         case "missing":
             detail = f"The field {field} is required. Add it."
+        case "union_tag_invalid" if (context["tag"], path[-1:]) == ("local", ["base"]):
+            detail = "A local prior's base cannot itself be local. Give the innermost base."
         case "union_tag_invalid":
             detail = f"There is no kind {quoted(context['tag'])}. "
             detail += f"Choose from: {context['expected_tags']}. "
@@ -59,6 +62,7 @@ def _refusal(error: ErrorDetails, path: list[str | int]) -> Refusal:
         case "model_type" | "model_attributes_type" | "dict_type":
             example = '{"order": 2}' if path[-1:] == ["criterion"] else "{...}"
             detail = f"Give an object, {example}, for {field}."
+            detail += " A request has one prior." * (path == ["prior"])
         case "too_long" | "string_too_long" | "less_than_equal":
             code, limit = "limit_exceeded", context.get("max_length", context.get("le"))
             unit = {"too_long": " items", "string_too_long": " characters"}.get(error["type"], "")

@@ -106,10 +106,7 @@ def test_a_tighter_tolerance_is_met_and_reported():
     approach = answer.convergence.approach
     assert answer.prior.tolerance == 1e-6
     assert approach.error <= 1e-6
-    # Here the last box alone would not do.
-    assert (
-        1e-6 < abs(approach.values[-1] - approach.limit) < abs(approach.values[0] - approach.limit)
-    )
+    assert np.all(np.diff(np.abs(np.array(approach.values) - approach.limit)) < 0)
 
 
 def lhc_nuisance_root(s, b, eps, t=33.0, u=100.0):
@@ -323,7 +320,8 @@ def test_a_coupling_far_from_the_reference_is_found():
         ("s", {"boxes": {"b": ["-R", "R"]}}, "invalid_boxes", "/prior/boxes/b/0"),
         ("s", {"boxes": {"b": [None, 10]}}, "invalid_boxes", "/prior/boxes/b/1"),
         ("s", {"boxes": {"b": [None, "9 - 1 / R"]}}, "invalid_boxes", "/prior/boxes/b/1"),
-        ("s", {"boxes": {"b": [None, "s * R"]}}, "invalid_boxes", "/prior/boxes/b/1"),
+        ("s", {"boxes": {"b": [None, "s * R"]}}, "unknown_name", "/prior/boxes/b/1"),
+        ("s", {"boxes": {"b": ["1e-9 / R", "R^1.2"]}}, "invalid_boxes", "/prior/boxes/b/0"),
     ],
 )
 def test_a_wrong_request_is_located(interest, fields, code, pointer):

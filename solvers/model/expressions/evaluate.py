@@ -31,12 +31,22 @@ def evaluate_at(node: Node, named: Mapping[str, Floats]) -> Floats:
 
 def rounding_errors(roots: Sequence[Node], values: Values) -> list[Array]:
     """Bound each root's absolute rounding error to first order, with exact names and numbers."""
+    return _carried(roots, values, {}, _UNIT_ROUNDOFF)
 
+
+def slope_sizes(roots: Sequence[Node], values: Values, direction: Values) -> list[Array]:
+    """Return each root's derivative as it would be if none of its terms cancelled."""
+    return _carried(roots, values, direction, 0.0)
+
+
+def _carried(roots: Sequence[Node], values: Values, errors: Values, roundoff: float) -> list[Array]:
     def rule(node: Node, inputs: list[tuple[Array, Array]]) -> tuple[Array, Array]:
         operands = [operand for operand, _ in inputs]
         value = _value(node, operands, values)
         rounds = inputs and node.op not in (Op.STACK, Op.TAKE)
-        error = _UNIT_ROUNDOFF * jnp.abs(value) if rounds else jnp.zeros_like(value)
+        error = roundoff * jnp.abs(value) if rounds else jnp.zeros_like(value)
+        if node.op is Op.PARAMETER and node.payload in errors:
+            error += errors[node.payload]
         if node.op is not Op.APPLY:
             operands = [jnp.abs(operand) for operand in operands]  # errors must not cancel
 
@@ -44,7 +54,7 @@ def rounding_errors(roots: Sequence[Node], values: Values) -> list[Array]:
             return _value(node, [*operands[:position], operand, *operands[position + 1 :]], values)
 
         for position, (child, (_, carried)) in enumerate(zip(node.inputs, inputs, strict=True)):
-            if child.inputs:
+            if child.inputs or (errors and child.parameters):
                 change = jax.jvp(partial(varied, position), (operands[position],), (carried,))[1]
                 error += jnp.abs(change)
         # NaN is an infinite slope times no error, or a value that fails by itself.

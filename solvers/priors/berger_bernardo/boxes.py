@@ -22,7 +22,7 @@ _SIZE = Node(Op.CONSTANT, (), payload="box size")
 _SIDES = ("lower", "upper")
 # Logarithms of R, among which the largest box is chosen.
 _LOG_SIZES = np.geomspace(36 / 2**7, 36 * 2**4, 11 * 8 + 1)
-_TOO_FAR = 110  # in the chart
+_TOO_FAR, _FARTHEST_START = 300, 10  # in the chart
 _RESOLVED = 1e-13  # the least distance from a bound, relative to the bound
 _GROWTH = 0.1
 
@@ -36,11 +36,12 @@ class Boxes:
         rows = rows_by_key({key: pointer_to("prior", "boxes", key) for key in given}, space)
         is_left = integrated.copy()
         is_left[[row for named in rows.values() for row in named]] = False
-        self.has_defaults = bool(is_left.any())
+        self.is_default = np.array_equal(is_left, integrated)
         for key in keys_of(is_left, space):
             self.ends[key] = [None, None]
         self._rows = rows_by_key(dict.fromkeys(self.ends, "/prior/boxes"), space)
-        self._scope = Scope({**model.scope.nodes, "R": _SIZE}, model.constants)
+        constants = {name: node for name, node in model.scope.nodes.items() if not node.parameters}
+        self._scope = Scope(constants | {"R": _SIZE}, model.constants)
         self._nodes = {}
         for key, ends in self.ends.items():
             whole = chart.rows(space.places.get(key, self._rows[key]))
@@ -53,7 +54,7 @@ class Boxes:
     def _read(self, key: str, side: int, text: str) -> Node:
         pointer = pointer_to("prior", "boxes", key, side)
         node = parse_expression(text, self._scope, pointer)
-        if node.parameters or node.shape not in ((), self._model.space.shapes.get(key)):
+        if node.shape not in ((), self._model.space.shapes.get(key)):
             detail = (
                 "An end is an expression in R and the constants: one number, or for a vector one "
                 'for each element. Give one such as "R^2".'
@@ -88,7 +89,14 @@ class Boxes:
                     detail = (
                         f"The {word} end must stay inside the bounds of {key}, and move toward "
                         f'its {word} one as R grows, as "{example}" does. For that, give null. '
-                        "A range that stays fixed goes in the parameter's `lower` and `upper`."
+                        "It cannot be fixed, even on the bound."
+                    )
+                    raise Refusal("invalid_boxes", detail, pointer_to("prior", "boxes", key, side))
+                # From so far, which end outgrows which may show only beyond the largest box.
+                if (np.abs(self._reaches[list(rows), side, 0]) > _FARTHEST_START).any():
+                    detail = (
+                        f"Near R = 1 the {word} end must lie within a factor of 20,000 of the "
+                        f"reference. Rescale it, or give {key} a `reference` of its size."
                     )
                     raise Refusal("invalid_boxes", detail, pointer_to("prior", "boxes", key, side))
 

@@ -17,7 +17,7 @@ from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 
 # How far the probes go in the chart: a coupling may be negligible except far from the centre.
-_REACHES = np.repeat([0.25, 1, 2, 4, 6, 9, 14, 24], 12)
+_REACHES = np.repeat([0.25, 1, 2, 4, 6, 9, 14, 24, 48], 12)
 _NEAR = _REACHES <= 2  # farther out, overflow also makes a model invalid
 _MOST_SINGLE_ELEMENTS = 40
 _NEGLIGIBLE, _NOISE_MARGIN = 1e-9, 100
@@ -63,7 +63,7 @@ def find_coupled(
         coupled |= (ranks == rank) & ~coupled[ranks == rank].any()
     while joining := [u for u in units if not coupled[u].any() and interact(u, coupled)]:
         coupled |= np.any(joining, axis=0)
-    return coupled
+    return coupled & (len(set(ranks[coupled])) > 1)
 
 
 def _units(space: Space, ranks: np.ndarray) -> list[np.ndarray]:

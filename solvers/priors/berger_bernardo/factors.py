@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from solvers.model.estimates import Estimates, first_failure
-from solvers.model.inexact import SINGULAR_NOISE
+from solvers.model.inexact import singular_where
 from solvers.model.model import Inputs
 from solvers.model.programs import unfused
 from solvers.priors.berger_bernardo.chart import CENTRE
@@ -48,7 +48,7 @@ class Factors:
 
         value = sum(logs[rank, place] for place, (rank, _) in enumerate(sets)) / 2
         error = sum(noise[rank, place] for place, (rank, _) in enumerate(sets)) / 2
-        singular = jnp.where(error < SINGULAR_NOISE, Status.OK, Status.SINGULAR_INFORMATION)
+        singular = singular_where(error)
         if not sets[1:]:
             return Estimates(value, error, first_failure(status[0], singular))
         # Each point confirms what the probes found.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from solvers.equations.interest import rows_of_interests
+from solvers.equations.interest import read_interests, rows_of_interests
 from solvers.model.model import Model
 from solvers.model.points import rows_by_key
 from solvers.model.space import Space
-from solvers.spec.errors import Refusal, pointer_to, quoted
+from solvers.spec.errors import Refusal, listed, pointer_to, quoted
 from solvers.spec.priors import ReferenceSpec
 
 
@@ -30,6 +30,15 @@ def read_groups(
     ranks[ranks < 0] = ranks.max() + 1
     groups = [keys_of(ranks == rank, model.space) for rank in range(ranks.max() + 1)]
     return groups, ranks if spec.kind == "reference" else ranks.max() - ranks
+
+
+def cautions(groups: list[list[str]], model: Model, interest: str | list[str] | None) -> list[str]:
+    """Warn where none of the interests is made from the first group."""
+    first = {key.partition("[")[0] for key in groups[0]}
+    nodes = read_interests(interest, model, "prior") if interest else ()
+    if not nodes or any(node.parameters & first for node in nodes):
+        return []
+    return [f"These `groups` put {listed(groups[0])} first, and not the `interest`."]
 
 
 def keys_of(flags: np.ndarray, space: Space) -> list[str]:

@@ -17,6 +17,7 @@ METHODS += ("extrapolated in powers of log R",) * 2
 _NOISE_GAINS = np.array([1, 3, 3, 3, 3])[:, None, None]
 _IS_RAW = _NOISE_GAINS == 1
 _FEWEST_BOXES = 6
+_SLOWEST_DECAY = 1.5  # of the steps, as a power of the box's number
 
 
 class Limit(NamedTuple):
@@ -38,6 +39,9 @@ def limit_of(values: Any, errors: Any, is_large: Any) -> Limit:
     # The algorithms also give a steady answer for a sequence that flies away from it.
     is_slowing = steps[0] < _earlier(steps[0])
     is_sound = is_large & (count >= _FEWEST_BOXES) & (is_slowing & _earlier(is_slowing) | _IS_RAW)
+    # A steady drift, however slight, may go on for ever.
+    is_dying = steps <= _earlier(steps) * (1 - 1 / count) ** _SLOWEST_DECAY
+    is_sound &= (is_dying & _earlier(is_dying)) | (steps <= _NOISE_GAINS**2 * noise)
     doubt = xp.where(is_sound & (doubt >= 0), doubt, np.inf)
 
     low, high = _later_bounds(estimates, doubt)

@@ -12,7 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from solvers.model.model import Inputs
+from solvers.model.estimates import first_failure
+from solvers.model.inexact import singular_where
+from solvers.model.model import Inputs, branch_code
 from solvers.model.programs import unfused
 from solvers.priors.berger_bernardo import sums
 from solvers.priors.berger_bernardo.boxes import BOXES
@@ -22,7 +24,7 @@ from solvers.priors.berger_bernardo.ratios import Minors
 from solvers.priors.berger_bernardo.shells import Form, integrate
 from solvers.spec.status import Status
 
-EDGES = "box edges"
+EDGES, WIDTH = "box edges", "panel width"
 _PANELS = 100  # share the error that is aimed for
 _FINEST_AIM = 1e-14
 Axis = tuple[int, ...]  # the flat parameters that move together: one, or one in each block
@@ -92,6 +94,7 @@ class Margins:
         theta = jnp.where(self.arguments[:, None], theta, inputs.constants[CENTRE])
         aim = jnp.maximum(tolerance / (_PANELS * len(self.axes[0])), _FINEST_AIM)
         values, errors, faults = jnp.zeros(1), jnp.zeros(1), jnp.zeros(1, dtype=int)
+        # The first group's turn comes last, and leaves its mean.
         for level in reversed(range(1, len(self._levels))):
             mass = _Nest(self, level, inputs, aim).over_group(level, theta)
             if self.is_by_block and level == 1:
@@ -152,7 +155,8 @@ class _Nest:
             followers=sums.RATES if self._has_shares else 0,
         )
         chart, edges = Chart.of(self.inputs).rows(rows), self.inputs.constants[EDGES][rows, ..., 0]
-        return integrate(integrand, chart, edges, form, self.aim, floor)
+        widest = self.inputs.constants[WIDTH][0]
+        return integrate(integrand, chart, edges, widest, form, self.aim, floor)
 
     def _weight(self, theta: Array) -> Mass:
         minors = self.margins.minors
@@ -164,7 +168,17 @@ class _Nest:
         means, error = logs[:-1], noise.sum(axis=0)
         if self._has_shares:
             means = jnp.concatenate([sums.transforms(means[0], self.inputs), means[1:]])
-        singular = jnp.where(error < 1e-2, Status.OK, Status.SINGULAR_INFORMATION)
-        status = jnp.where(found.status == Status.OK, singular, found.status)
-        error = jnp.where(found.status == Status.OK, error, jnp.inf)
-        return Mass(logs[-1][None] / 2, means[:, None], error[None], 1 << status)
+        status = first_failure(found.status, self._past_a_kink(theta))
+        faults = 1 << first_failure(status, singular_where(error))
+        error = jnp.where(status == Status.OK, error, jnp.inf)
+        return Mass(logs[-1][None] / 2, means[:, None], error[None], faults)
+
+    def _past_a_kink(self, theta: Array) -> Array:
+        """No node would show just where a kink lies, nor autodiff how it moves."""
+        formulas = self.margins.minors.formulas
+        is_moved = np.isin(self.margins.minors.ranks, self._ranks[1:])[:, None]
+        start = jnp.where(is_moved, self.inputs.constants[CENTRE], theta)
+        here, there = (
+            branch_code(formulas.kinks, formulas.values(at, self.inputs)) for at in (theta, start)
+        )
+        return jnp.where(here == there, Status.OK, Status.NOT_SMOOTH)

@@ -20,8 +20,9 @@ NODES = 8
 _PLACES, _WEIGHTS = (leggauss(NODES)[0] + 1) / 2, leggauss(NODES)[1] / 2
 # The integral over a unit panel, and then the last four Legendre coefficients.
 _RULES = np.linalg.inv(legvander(2 * _PLACES - 1, NODES - 1))[[0, -4, -3, -2, -1]]
-WIDEST = 3.01  # of a panel near the centre
-WIDEST_GAP = 1e-3  # with no value, such as a singular point leaves. A wider one ends the march.
+WIDEST = 3  # of a panel, but for those very far out
+_WIDEST_GAP = 1e-3  # with no value, as at a singular point, unless the weight has faded
+_WIDEST_SUSPECT = 0.02
 NOTHING = -1e300  # the log of no mass, which unlike infinity can be subtracted
 _TOO_NOISY = 0.03
 _NOISE_GAIN = 3  # a weight's error moves the means too
@@ -66,6 +67,7 @@ class Panel(NamedTuple):
     sums: Sums
     roughness: Array  # the part of the error that a narrower panel would remove
     lost: Array  # and the part that stands for nodes with no value
+    is_suspect: Array  # whether values return within it, perhaps as the foot of another peak
     gap: Array
     last: Array
     faults: Array
@@ -117,8 +119,10 @@ def measure_panel(
 
     is_void = ~is_good.any(axis=2, keepdims=True)
     gap = jnp.where(is_void, sides.gap + width, 0)
-    has_ended = gap > WIDEST_GAP
-    missing = jnp.where(has_ended, jnp.maximum(width, 1), width * _by_rules(1.0 * ~is_good)[0])
+    has_ended = gap > _WIDEST_GAP
+    # Past a weight that has faded, one unit of the chart stands for all that has no value.
+    missing = jnp.minimum(width * _by_rules(1.0 * ~is_good)[0], jnp.maximum(1 - sides.gap, 0))
+    returns = _highest(is_good[:, :, 1:] & ~is_good[:, :, :-1]) | ((sides.gap > 0) & ~is_void)
     lost = _BEYOND * jnp.exp(brink - shift) * missing
     has_faded = sides.last < jnp.fmax(sides.peak - _FADED, floor - _VANISHED)
     lost = jnp.where(has_ended & ~has_faded, jnp.inf, lost)
@@ -127,6 +131,7 @@ def measure_panel(
         Sums(shift, mass[0], moments[0], noise + roughness + lost),
         jnp.maximum(roughness - noise, 0),
         lost,
+        returns & (width > _WIDEST_SUSPECT),
         gap,
         jnp.where(is_good[:, :, -1:], level[:, :, -1:], jnp.where(is_void, sides.last, brink)),
         jnp.bitwise_or.reduce(faults, axis=1, keepdims=True),

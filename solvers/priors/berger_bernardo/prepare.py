@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from solvers.model.estimates import first_failure
-from solvers.model.inexact import SINGULAR_NOISE
 from solvers.model.model import Model
 from solvers.model.programs import compiled
 from solvers.priors.berger_bernardo.boxes import Boxes
 from solvers.priors.berger_bernardo.chart import CENTRE, SCALE, Chart
 from solvers.priors.berger_bernardo.coupling import find_coupled
 from solvers.priors.berger_bernardo.factors import Factors
-from solvers.priors.berger_bernardo.groups import keys_of, read_groups
+from solvers.priors.berger_bernardo.groups import cautions, keys_of, read_groups
 from solvers.priors.berger_bernardo.margins import Margins
 from solvers.priors.berger_bernardo.prior import Coupled, CoupledPrior
-from solvers.priors.berger_bernardo.ratios import Minors
+from solvers.priors.berger_bernardo.ratios import Minors, Ratios
 from solvers.priors.berger_bernardo.survey import Survey
 from solvers.priors.interpolated import InterpolatedPrior
 from solvers.priors.prior import Prior
@@ -26,50 +24,57 @@ from solvers.spec.convergence import Convergence
 from solvers.spec.errors import Refusal, listed
 from solvers.spec.fields import Floats
 from solvers.spec.priors import ReferenceSpec
-from solvers.spec.status import Status
 
 
 def reference_prior(spec: ReferenceSpec, model: Model, interest: str | list[str] | None) -> Prior:
     groups, ranks = read_groups(spec, model, interest)
-    minors, bounds = Minors(model.formulas, tuple(ranks.tolist())), model.bounds
+    minors, warnings = (
+        Minors(model.formulas, tuple(ranks.tolist())),
+        cautions(groups, model, interest),
+    )
+
+    def ratios_at(theta: Floats) -> Ratios:
+        return compiled(minors)(theta, model.inputs)
 
     def regularity(theta: Floats) -> tuple[Any, Any]:
-        _, noise, status, _ = compiled(minors)(theta, inputs)
-        singular = np.where(noise[0] < SINGULAR_NOISE, Status.OK, Status.SINGULAR_INFORMATION)
-        return first_failure(status, singular), noise[0]
+        found = ratios_at(theta)
+        return found.regularity, found.noise[0]
 
-    inputs = model.inputs
     spec, reference = resolved_reference(spec, model, regularity)
-    spread = compiled(minors)(reference[:, None], inputs).spread
-    centre = centre_and_scale(reference, spread[:, 0], bounds)[0]
-    chart = Chart(bounds.lower, bounds.upper, centre, spread)
-    coupled = find_coupled(lambda at: compiled(minors)(at, model.inputs), chart, ranks, model.space)
-    coupled &= len(set(ranks[coupled])) > 1
-    for rows in minors.block_rows:  # one integral then serves all the blocks
-        coupled[rows] |= coupled[rows].sum() > 0 and coupled[ranks > 0].sum() > 1
+    spread = ratios_at(reference[:, None]).spread
+    centre = centre_and_scale(reference, spread[:, 0], model.bounds)[0]
+    chart = Chart(model.bounds.lower, model.bounds.upper, centre, spread)
+    coupled = _in_whole_blocks(find_coupled(ratios_at, chart, ranks, model.space), minors)
     flags = tuple(coupled.tolist())
     factors, margins = Factors(minors, flags), Margins(minors, flags)
     boxes = Boxes(spec.boxes, model, chart, margins.integrated if coupled.any() else coupled)
 
     spec = spec.model_copy(update={"groups": groups, "boxes": boxes.ends})
-    inputs = inputs.with_reference(reference).with_constants(
-        {CENTRE: centre[:, 0], SCALE: spread[:, 0]}
-    )
-    separable = InterpolatedPrior(model, spec, factors, inputs, is_smooth=not model.formulas.kinks)
+    inputs = model.inputs.with_constants({CENTRE: centre[:, 0], SCALE: spread[:, 0]})
+    inputs, is_smooth = inputs.with_reference(reference), not model.formulas.kinks
+    separable = InterpolatedPrior(model, spec, factors, inputs, warnings, is_smooth=is_smooth)
     if not coupled.any():
         return replace(separable, convergence=Convergence(integrated=[], depends_on_boxes=False))
 
     _require_few_integrals(margins, model)
     survey = Survey(model, margins, boxes, inputs, spec.tolerance)
     depends, finding = survey.dependence()
-    warnings = []
-    if depends is not False and boxes.has_defaults:
+    if depends is not False and boxes.is_default:
         warnings.append(
             f"This prior {'depends' if depends else 'may depend'} on how the boxes grow: "
             f"{finding}. The echo has the `boxes` that were used. Give your own to choose."
         )
     parts = model, spec, Coupled(factors, margins), survey.inputs, warnings
-    return CoupledPrior(*parts, survey.convergence(depends), separable.is_smooth, factors=separable)
+    return CoupledPrior(*parts, survey.report.convergence(depends), is_smooth, factors=separable)
+
+
+def _in_whole_blocks(coupled: np.ndarray, minors: Minors) -> np.ndarray:
+    """Where several elements of the blocks are coupled, one integral serves all the blocks."""
+    whole = coupled.copy()
+    if sum(coupled[rows].sum() for rows in minors.block_rows) > 1:
+        for rows in minors.block_rows:
+            whole[rows] = coupled[rows].any()
+    return whole
 
 
 def _require_few_integrals(margins: Margins, model: Model) -> None:

@@ -21,26 +21,28 @@ from solvers.spec.status import Status
 from solvers.transport.interpolation import Economy, solve_smooth
 
 AT_CENTRE, AT_CENTRE_ERRORS = "margins at the centre", "their errors"
+TRUSTED = "trusted range"  # how far each parameter may be below and above the centre, in the chart
 _FACTORS_SHARE = 0.1  # of the tolerance
 _TIGHTENING = 100
+_SLACK = 1e-9
 _ECONOMY = Economy(points=48, points_per_node=2, confirmations=8)
 
 
 def relative(
     found: Sequences, theta: Any, inputs: Inputs, margins: Margins
 ) -> tuple[Any, Any, Any]:
-    """Return the values less the centre's, their errors, and which boxes are large enough.
+    """Return the values less the centre's, their errors, and which boxes can serve.
 
     A feature of the integrand can lie as far out as the point does, and until a box holds it
     the values may rest at a false limit.
     """
     xp = theta.__array_namespace__()
-    centre, centre_errors, edges = (
-        xp.asarray(inputs.constants[name]) for name in (AT_CENTRE, AT_CENTRE_ERRORS, EDGES)
-    )
-    distances = abs(Chart._make(map(xp.asarray, Chart.of(inputs))).x_of(theta))[margins.arguments]
-    distance = xp.where(xp.isfinite(distances), distances, 0).max(axis=0)
-    is_large = edges[margins.integrated].max(axis=(0, 1)) >= distance
+    names = AT_CENTRE, AT_CENTRE_ERRORS, EDGES, TRUSTED
+    centre, centre_errors, edges, trusted = (xp.asarray(inputs.constants[name]) for name in names)
+    x = Chart._make(map(xp.asarray, Chart.of(inputs))).x_of(theta)
+    x = xp.where(xp.isfinite(x) & margins.arguments[:, None], x, 0)  # a bound sets no scale
+    is_trusted = (xp.stack([-x, x], axis=1) <= trusted + _SLACK).all(axis=(0, 1))
+    is_large = is_trusted & (edges[margins.integrated].max(axis=(0, 1)) >= abs(x).max(axis=0))
     return found.values - centre, found.errors + centre_errors, is_large
 
 

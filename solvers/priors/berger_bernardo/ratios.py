@@ -9,7 +9,9 @@ import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
-from solvers.model.inexact import Inexact
+from solvers.model.estimates import first_failure
+from solvers.model.graded import has_root, leading_determinants
+from solvers.model.inexact import Inexact, singular_where
 from solvers.model.information import Information
 from solvers.model.model import Formulas, Inputs
 from solvers.model.structure import Structure
@@ -20,6 +22,10 @@ class Ratios(NamedTuple):
     noise: Any  # of each. It is infinite where a determinant is not positive.
     status: Any  # OK wherever there is a matrix, even a singular one
     spread: Any = None
+
+    @property
+    def regularity(self) -> Any:
+        return first_failure(self.status, singular_where(self.noise[0]))
 
 
 @dataclass(frozen=True)
@@ -38,10 +44,19 @@ class Minors:
     def __call__(self, theta: Array, inputs: Inputs) -> Ratios:
         values, points = self.formulas.values(theta, inputs), theta.shape[-1]
         information = Information(self.formulas, self.formulas.structure, values)
-        minors = [information, *self._later(information, information)]
+        if has_root(self.formulas):
+            order = np.argsort(self.ranks, kind="stable")[::-1].tolist()
+            lasts = np.array(
+                [sum(r >= first for r in self.ranks) - 1 for first in range(self.count)]
+            )
+            determinants = [a[lasts] for a in leading_determinants(information, order, points)]
+        else:
+            determinants = _determinants(
+                [information, *self._later(information, information)], points
+            )
         status = jnp.broadcast_to(information.model_status(), points)
         spread = jnp.sqrt(information.flat(information.variances, points))
-        return Ratios(*_ratios(minors, points), status, spread)
+        return Ratios(*_ratios(*determinants), status, spread)
 
     @cached_property
     def _block_structure(self) -> Structure:
@@ -67,7 +82,7 @@ class Minors:
         information = Information(self.formulas, structure, self.formulas.values(theta, inputs))
         whole, shape = information.by_block(structure.blocks, points), (-1, points)
         lanes = structure.blocks * points
-        logs, noise = _ratios(self._later(whole, information), lanes)
+        logs, noise = _ratios(*_determinants(self._later(whole, information), lanes))
         share = jnp.broadcast_to(whole.factorisation.last_pivot[0, 0, 0], lanes).reshape(shape)
         # A block that says nothing of the interest has a share of zero, or of rounding alone.
         size = stop_gradient(jnp.abs(share))
@@ -87,9 +102,14 @@ class Minors:
         return [matrix.restricted([r >= first for r in ranks]) for first in range(1, self.count)]
 
 
-def _ratios(minors: list[Inexact], points: int) -> tuple[Array, Array]:
-    zero = jnp.zeros(points)
-    logs = jnp.stack([*(zero + minor.factorisation.log_determinant() for minor in minors), zero])
-    noise = jnp.stack([*(zero + stop_gradient(minor.noise) for minor in minors), zero])
-    noise = jnp.where(jnp.isfinite(logs) & (noise >= 0), noise, jnp.inf)
-    return logs[:-1] - logs[1:], noise[:-1] + noise[1:]
+def _determinants(minors: list[Inexact], points: int) -> list[Array]:
+    """Return the log of each, and its noise."""
+    pairs = [(minor.factorisation.log_determinant(), minor.noise) for minor in minors]
+    return [
+        jnp.stack([jnp.broadcast_to(a, points) for a in each]) for each in zip(*pairs, strict=True)
+    ]
+
+
+def _ratios(logs: Array, noise: Array) -> tuple[Array, Array]:
+    noise = jnp.where(jnp.isfinite(logs) & (noise >= 0), stop_gradient(noise), jnp.inf)
+    return logs.at[:-1].add(-logs[1:]), noise.at[:-1].add(noise[1:])

@@ -15,7 +15,6 @@ from solvers.priors.berger_bernardo.chart import Chart
 from solvers.priors.berger_bernardo.panel import (
     NOTHING,
     WIDEST,
-    WIDEST_GAP,
     Integrand,
     Mass,
     Panel,
@@ -25,7 +24,7 @@ from solvers.priors.berger_bernardo.panel import (
 )
 
 _NARROWEST = 1e-7
-_FAR_PANELS = 8  # far from the centre, a panel may be this part of the way out
+_NEAR = 8  # in the chart. Beyond it the panels may widen.
 _MOST_ATTEMPTS = 80  # in one shell
 
 
@@ -45,11 +44,12 @@ def integrate(
     integrand: Integrand,
     chart: Chart,
     edges: Array,
+    widest: Array,
     form: Form,
     aim: Any,
     floor: Array,
 ) -> Mass:
-    """`edges` is (blocks, sides, boxes).
+    """`edges` is (blocks, sides, boxes), and `widest` bounds the panels near the centre.
 
     `aim` bounds each panel's error, relative to the mass so far or to exp(`floor`).
     """
@@ -66,8 +66,9 @@ def integrate(
 
         def attempt(state: tuple[Sums, Sides, Array]) -> tuple[Sums, Sides, Array]:
             sums, sides, attempts = state
-            left, is_forced = end - sides.position, attempts >= _MOST_ATTEMPTS
-            parts = jnp.where(is_forced, 1, jnp.maximum(jnp.ceil(left / sides.step), 1))
+            left, is_forced = end - sides.position, attempts >= _MOST_ATTEMPTS + 2 * _NEAR / widest
+            step = jnp.minimum(sides.step, _widest_at(sides.position, widest))
+            parts = jnp.where(is_forced, 1, jnp.maximum(jnp.ceil(left / step - 0.01), 1))
             width, is_active = left / parts, sides.is_alive & (left > 0)
             enough = jnp.logaddexp(_log_mass(stop_gradient(sums)), own_floor)
             inner_floor = jnp.where(ahead < 0, enough[jnp.minimum(index, boxes - 1)], enough)
@@ -77,16 +78,15 @@ def integrate(
             factor = jnp.clip(0.8 * excess**-0.125, 0.25, 4)
             moved = Sides(
                 position=jnp.where(parts == 1, end, sides.position + width),
-                step=jnp.where(factor < 1, width, jnp.maximum(width, sides.step)) * factor,
-                is_alive=~((panel.gap > WIDEST_GAP) | (ahead < 0)).all(axis=0),
+                step=jnp.where(factor < 1, width, jnp.maximum(width, step)) * factor,
+                is_alive=((panel.lost + sums.error < jnp.inf) & (ahead >= 0)).any(axis=0),
                 last=panel.last,
                 peak=jnp.fmax(sides.peak, panel.sums.shift),
                 gap=panel.gap,
                 faults=sides.faults | (panel.faults * is_failing),
             )
             sides = jax.tree.map(lambda new, old: jnp.where(is_taken, new, old), moved, sides)
-            widest = jnp.maximum(WIDEST, sides.position / _FAR_PANELS)
-            step = jnp.where(is_active, jnp.minimum(moved.step, widest), sides.step)
+            step = jnp.where(is_active, moved.step, sides.step)
             return _merged(sums, panel.sums, is_taken), sides._replace(step=step), attempts + 1
 
         sums, sides, _ = jax.lax.while_loop(is_unfinished, attempt, (*state, jnp.array(0)))
@@ -109,12 +109,17 @@ def _log_mass(sums: Sums) -> Array:
     return sums.shift + jnp.log(sums.mass)
 
 
+def _widest_at(position: Array, near: Array) -> Array:
+    far = jnp.maximum(WIDEST, position / _NEAR)
+    return jnp.minimum(near * jnp.maximum(position / _NEAR, 1) ** 4, far)
+
+
 def _start(boxes: int, quantities: int, blocks: int, lanes: int) -> tuple[Sums, Sides]:
     none, by_side = jnp.zeros((boxes, blocks, 1, 1, lanes)), jnp.zeros((blocks, 1, 2, lanes))
     by_box_and_side = none + by_side
     sides = Sides(
         position=by_side,
-        step=by_side + WIDEST,
+        step=by_side + jnp.inf,
         is_alive=by_side == 0,
         last=by_box_and_side + jnp.nan,
         peak=by_box_and_side + jnp.nan,
@@ -134,6 +139,7 @@ def _excess(panel: Panel, sums: Sums, enough: Array, ahead: Array, aim: Any) -> 
     is_failing = panel.lost > allowed
     trouble = jnp.where(panel.gap > 0, 0, panel.roughness + panel.lost) / allowed
     matters = ((ahead == 0) | ((ahead > 0) & ~is_failing)) & (sums.error < jnp.inf)
+    trouble = jnp.where(panel.is_suspect, jnp.inf, trouble)
     excess = jnp.where(matters & (trouble > 0), trouble, 0).max(axis=0)
     return stop_gradient(excess), (is_failing & (ahead >= 0)).any(axis=0)
 
