@@ -358,3 +358,74 @@ def test_a_limit_is_claimed_only_with_an_error_that_holds(values, has_limit):
     found = limit_of(values[:, None], np.full((12, 1), 1e-9), np.full((12, 1), True))
     assert (found.error[0] < 1e-3) == has_limit
     assert not has_limit or abs(found.value[0]) <= found.error[0]
+
+
+def weighted(weight, **bounds):
+    """A model whose reference prior for a is the weight, normalised over b."""
+    parameters = {"a": POSITIVE, "b": bounds}
+    return {"parameters": parameters, "information": [["1", "0"], ["0", f"({weight})^2"]]}
+
+
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-2])
+def test_values_that_rest_at_a_false_limit_are_null(tolerance):
+    """The limit at a shape k sets in only where log R passes 1 / k."""
+    lives = {"name": "x", "distribution": "weibull(k, lam)", "censor_above": 2}
+    k, censored = np.geomspace(3, 1e-9, 30), model([lives], k=POSITIVE, lam=POSITIVE)
+    answer = prior(censored, "k", "reference", points={"k": k, "lam": 1}, tolerance=tolerance)
+    error = answer.log_prior - np.log(np.sqrt(-np.expm1(-(2**k))) / k)
+    assert np.isfinite(error[k > 0.2]).all()
+    assert np.nanmax(np.abs(error - error[0])) <= tolerance
+    assert list(answer.failures) == ["no_limit"]
+    assert answer.convergence.depends_on_boxes is False
+
+
+def test_narrow_peaks_between_the_nodes_are_found():
+    a, centres = np.array([1, 0.05, 6, 40]), np.array([20, 50, 71])
+    peaks = " + ".join(f"exp(-(b - {c})^2 / 0.02)" for c in centres)
+    answer = prior(
+        weighted(f"1 + a * ({peaks})", lower=0, upper=100),
+        "a",
+        "reference",
+        points={"a": a, "b": 5},
+    )
+    assert_proportional(answer, 1 / (100 + 3 * a * np.sqrt(0.02 * np.pi)))
+
+
+@pytest.mark.parametrize("weight", ["where(b < a, 10, 1)", "1 + abs(b - a)"])
+def test_a_kink_in_the_range_is_refused(weight):
+    refused = refusal(
+        prior, weighted(weight, lower=0, upper=40), "a", "reference", grid={"a": 1, "b": 39}
+    )
+    assert "kink" in refused.detail
+
+
+def test_one_row_may_outweigh_the_others_by_any_number_of_digits():
+    """Far out, the determinant is a sum over the pairs of rows that J' G J would lose."""
+    doses, median = np.array([-1.0, 0.2, 1.5, 3]), np.array([0.7, 0.3, 2.0, -0.6])
+    slopes = np.exp(np.arange(-30, 7, 0.01))[:, None]
+
+    def log_weights(slope, m):
+        return special.log_expit(slope * (doses - m)) + special.log_expit(slope * (m - doses))
+
+    def log_prior(m):
+        rows, (i, j) = log_weights(slopes, m), np.triu_indices(len(doses), 1)
+        last = special.logsumexp(rows, b=(doses - m) ** 2, axis=1)
+        whole = special.logsumexp(
+            rows[:, i] + rows[:, j], b=(slopes * (doses[i] - doses[j])) ** 2, axis=1
+        )
+        weights = np.exp(last / 2) * slopes[:, 0]
+        own = special.logsumexp(log_weights(2, m), b=(doses - m) ** 2)
+        return (own + weights @ (whole - last) / weights.sum()) / 2 - np.log(weights.sum())
+
+    assay = model(
+        ["y ~ bernoulli(inv_logit(b * (x - m)))"], {"x": doses}, m={"reference": 0.7}, b=POSITIVE
+    )
+    answer = prior(assay, "m", "reference", points={"m": median, "b": 2})
+    assert_proportional(answer, np.exp([log_prior(m) for m in median]))
+
+
+def test_groups_that_do_not_start_with_the_interest_get_a_warning():
+    (warning,) = prior(
+        NORMAL, "mu", reference(groups=["sigma"]), grid={"mu": 0, "sigma": 1}
+    ).warnings
+    assert "put sigma first" in warning

@@ -65,6 +65,7 @@ def test_tibshirani_takes_an_element_of_a_vector():
         ("s * eps", "tibshirani", "parameter_needed"),
         (["s", "b"], "tibshirani", "invalid_request"),
         ("s", tibshirani("1 / s"), "invalid_expression"),
+        ("s", tibshirani("gamma(3, 1)"), "invalid_expression"),
         (None, "local", "interest_needed"),
         ("s", local("local"), "invalid_request"),
         (["s", "2 * s"], "local", "degenerate_interest"),

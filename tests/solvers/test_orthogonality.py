@@ -213,3 +213,46 @@ def test_weight_where_the_model_is_invalid_is_never_dropped():
     refused = refusal(information, model, interest="a", region={"a": [-1, 3], "b": 1})
     assert refused.code == "invalid_model"
     assert "25.0" in refused.detail
+
+
+def test_a_dip_that_cubature_steps_over_is_found():
+    observations = ["y ~ binomial(10, inv_logit([a, a + b]))", "z ~ normal([a, b], 1)"]
+    model = {"parameters": {"a": {}, "b": {}}, "observations": observations}
+
+    def loss(a):
+        rate = 10 * stats.logistic.pdf(a)
+        return rate**2 / ((2 * rate + 1) * (rate + 1))
+
+    answer = information(model, interest="a", region={"a": [-100, 300], "b": 0})
+    assert_close(answer.orthogonality_index, 1 - integrate.quad(loss, -40, 40)[0] / 400)
+
+
+def test_a_correlated_weight_is_followed():
+    def index(region, weight):
+        return information(
+            lhc([33.0, 20.0], [100.0, 50.0]), interest="s", region=region, weight=weight
+        )
+
+    ridge = "exp(-((s - 8)^2 + (b[0] - 8)^2 - 1.6 * (s - 8) * (b[0] - 8)) / 0.72)"
+    region = {"s": [0, 20], "b": 3, "b[0]": [0.1, 20], "eps": 1}
+    sampled = index(region | {"eps": [1 - 1e-9, 1 + 1e-9]}, ridge)
+    assert_close(
+        sampled.orthogonality_index,
+        index(region, ridge).orthogonality_index,
+        sampled.index_error + 1e-6,
+    )
+
+
+def test_the_weight_may_be_jeffreys_prior():
+    named, written = (
+        information(lhc(), interest="s", region=REGION, weight=weight).orthogonality_index
+        for weight in ("jeffreys", "sqrt(eps / (b * (eps * s + b)))")
+    )
+    assert_close(named, written, 1e-9)
+
+
+def test_cancellation_in_a_jacobian_is_counted():
+    model = {"parameters": {"a": {}, "b": {}}, "observations": ["x ~ normal([a, b], 1)"]}
+    b, new = np.array([0.0, 10, 25, 36]), {"a": "a", "p": "exp(b) / (1 + exp(b))"}
+    answer = information(model, reparameterisation=new, points={"a": 0, "b": b})
+    assert_close(answer.information[:, 1, 1] * stats.logistic.pdf(b) ** 2, [1, 1, np.nan, np.nan])

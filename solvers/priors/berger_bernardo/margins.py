@@ -25,6 +25,7 @@ from solvers.priors.berger_bernardo.shells import Form, integrate
 from solvers.spec.status import Status
 
 EDGES, WIDTH = "box edges", "panel width"
+KINKED = 1 << Status.NOT_SMOOTH
 _PANELS = 100  # share the error that is aimed for
 _FINEST_AIM = 1e-14
 Axis = tuple[int, ...]  # the flat parameters that move together: one, or one in each block
@@ -104,7 +105,9 @@ class Margins:
             values += mean / 2 - mass.log.sum(axis=1)
             errors += error / 2 + mass.error.sum(axis=1)
             faults |= jnp.bitwise_or.reduce(mass.faults)
-        errors = jnp.where(jnp.isfinite(values) & (errors >= 0), errors, jnp.inf)
+        # The boxes that stop short of a kink say nothing of what lies past it.
+        is_sound = jnp.isfinite(values) & (errors >= 0) & (faults & KINKED == 0)
+        errors = jnp.where(is_sound, errors, jnp.inf)
         return Sequences(values, errors, faults, mean)
 
     def axes_of(self, level: int) -> list[Axis]:

@@ -21,6 +21,7 @@ WIDTHS = (3.0, 0.5, 0.08, 0.015)  # of the widest panel near the centre, in the 
 _STEPS = np.array([0.5, 1, 2, 3, 4, 5.5, 7, 9, 12, 16, 22, 30])
 _MOST_SINGLE_RAYS = 4
 _BUDGET = 4e8  # working numbers, over all the nodes of a finer rule
+_QUADRATURE = 10  # how much longer each takes where the information is itself an integral
 _UNSETTLED = 0.01
 
 
@@ -42,7 +43,9 @@ def walked(rule: Rule, space: Space, tolerance: float) -> Rule | None:
     ends = np.where(is_unsettled, _STEPS, np.inf)
     ends = np.where(is_unresolved[1:].reshape(shape), np.r_[0, _STEPS[:-1]], ends).min(axis=2)
     is_trusted = np.r_[True, ((ends[..., None] >= _STEPS) & ~is_unsettled).ravel()]
-    width = next(w for w, flags in zip(widths, differs, strict=True) if not flags[is_trusted].any())
+    failed = [k for k, flags in enumerate(differs) if flags[is_trusted].any()]
+    # Where there are narrow peaks, the first rule that saw them all may have been lucky.
+    width = widths[min(max(failed, default=-2) + 2, len(widths) - 1)]
     trusted = np.where(rays[..., None] > 0, ends[:, None], np.inf).min(axis=0)
     return replace(rule, width=width, inputs=rule.inputs.with_constants({TRUSTED: trusted}))
 
@@ -56,8 +59,10 @@ def _rays(arguments: np.ndarray, space: Space) -> Floats:
 
 
 def _cost(rule: Rule, width: float) -> float:
-    panels = BOXES + 10 / width
-    return float(rule.margins.working_numbers * panels ** len(rule.margins.axes))
+    margins, panels = rule.margins, BOXES + 10 / width
+    metrics = (term.metric for term in margins.minors.formulas.terms)
+    slowness = _QUADRATURE if any(metric and metric.working_numbers for metric in metrics) else 1
+    return float(slowness * margins.working_numbers * panels ** len(margins.axes))
 
 
 @np.errstate(invalid="ignore")

@@ -11,7 +11,7 @@ from solvers.model.programs import compiled
 from solvers.priors.berger_bernardo import sums
 from solvers.priors.berger_bernardo.boxes import BOXES, Boxes
 from solvers.priors.berger_bernardo.groups import keys_of
-from solvers.priors.berger_bernardo.margins import Margins
+from solvers.priors.berger_bernardo.margins import KINKED, Margins
 from solvers.priors.berger_bernardo.prior import AT_CENTRE, AT_CENTRE_ERRORS, TRUSTED
 from solvers.priors.berger_bernardo.rays import WIDTHS, walked
 from solvers.priors.berger_bernardo.report import Report
@@ -65,12 +65,19 @@ class Survey:
             yield log_size, rule, trial
             errors = np.maximum(trial.found.errors[:, 0], trial.found.errors[:, 1:].min(axis=1))
             usable = np.flatnonzero(errors <= _USABLE * self._tolerance).max(initial=-1) + 1
-            if usable < BOXES - 2 and trial.is_large:
+            if usable < BOXES - 2 and trial.is_large and not self._faults & KINKED:
                 log_size, longer = log_size * (usable + 0.7) / BOXES, []
-            elif longer and usable == BOXES and self._doubt(trial) > 0:
+            elif longer and usable == BOXES and self._is_slow(trial):
                 log_size = longer.pop(0)
             else:
                 return
+
+    def _is_slow(self, trial: Trial) -> bool:
+        """Return whether it is the limit, and not the quadrature, that leaves some probe in doubt."""
+        quadrature = trial.found.errors[-1, 1:] + trial.found.errors[-1, 0]
+        return bool(
+            (trial.limit.error > np.maximum(_SPARE * self._tolerance, 5 * quadrature)).any()
+        )
 
     def _doubt(self, trial: Trial) -> float:
         errors = np.minimum(trial.limit.error, 1e3) / (_SPARE * self._tolerance)
