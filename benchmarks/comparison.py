@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.tables import heading, row, three_digits
 from benchmarks.timing import fresh_service
-from benchmarks.workloads import FREE, POSITIVE, Request, lhc, spanning_grid
+from benchmarks.workloads import FREE, POSITIVE, Request, lhc, lhc_grid, spanning_grid
 
 _GRID_POINTS = 10**6
 _DOSES = {"x": [-2, -1, 0, 1, 2.5]}
@@ -48,6 +48,26 @@ def _times(model: Request, prior: str, is_warm_wanted: bool = True) -> tuple[flo
         return cold, 1e3 * warm.per_point * len(warm.sample)
 
 
+def _orthogonality() -> None:
+    heading("Request to `/v1/information`", "First answer, s", "Warm, ms")
+    grid, ranges = (
+        lhc_grid(100, 100, 100)["grid"],
+        {"s": [0.1, 50], "b": [0.1, 5], "eps": [0.7, 0.9]},
+    )
+    one, ten = ({"model": lhc(channels)["model"], "interest": "s"} for channels in (1, 10))
+    mapped = {"reparameterisation": {"psi": "s", "l1": "b", "l2": "log(eps) + s"}}
+    for name, request, field in [
+        ("10⁶ points, the matrix alone", {"model": one["model"], "grid": grid}, "information"),
+        ("with relative information", one | {"grid": grid}, "relative_information"),
+        ("and in new coordinates", one | mapped | {"grid": grid}, "relative_information"),
+        ("the index, one channel", one | {"region": ranges}, "orthogonality_index"),
+        ("the index, ten channels", ten | {"region": ranges}, "orthogonality_index"),
+    ]:
+        with fresh_service() as service:
+            cold, *warm = (service.once(request, "information", field)[0] for _ in range(4))
+        row(name, f"{cold:.1f}", three_digits(1e3 * float(np.median(warm))))
+
+
 def main() -> None:
     heading("Model", "Jeffreys, s", "Grid, ms", "Tibshirani", "Local")
     for name, model in _MODELS.items():
@@ -63,6 +83,7 @@ def main() -> None:
             cold, warm = _times(model, kind)
             cells += [f"{cold:.1f} ({cold / matching:.1f}x)", three_digits(warm)]
         row(name, f"{matching:.1f}", *cells)
+    _orthogonality()
 
 
 if __name__ == "__main__":

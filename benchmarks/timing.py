@@ -34,12 +34,14 @@ class Service:
     def __init__(self, client: httpx.Client, process: psutil.Process) -> None:
         self._client, self._process = client, process
 
-    def once(self, request: Request) -> tuple[float, np.ndarray]:
+    def once(
+        self, request: Request, route: str = "prior", field: str = "log_prior"
+    ) -> tuple[float, np.ndarray]:
         """Time from arrays on the client to arrays on the client."""
         start = time.perf_counter()
         body = orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
-        response = self._client.post("/v1/prior?format=npz", content=body).raise_for_status()
-        values = np.load(io.BytesIO(response.content))["log_prior"].ravel()
+        response = self._client.post(f"/v1/{route}?format=npz", content=body).raise_for_status()
+        values = np.load(io.BytesIO(response.content))[field].ravel()
         return time.perf_counter() - start, values
 
     def verdict(self, request: Request) -> tuple[float, str]:

@@ -79,7 +79,7 @@ class Report:
         probe = int(self.trial.limit.error.argmin())
         sizes, values = self._approach(probe)
         parts = ["They cannot be computed within `tolerance` on large enough boxes."]
-        if self.trial.is_large and len(values) > 2:
+        if is_shown := self.trial.is_large and len(values) > 2:
             shown = [f"{v:.6g} at R = {r:.2g}" for v, r in zip(values, sizes, strict=True)]
             parts = [
                 "They do not settle within `tolerance` as the boxes grow: their part of "
@@ -89,7 +89,8 @@ class Report:
         if (enough := 2 * self.trial.limit.error.max()) <= _LOOSEST_TOLERANCE:
             parts.append(f"A `tolerance` of {enough:.1g} may do.")
         elif not causes:
-            parts.append(f"There may be no limit on these `boxes`, and one on others. {_BOUNDS}")
+            remedy = "There may be no limit on these `boxes`, and one on others."
+            parts += [remedy if is_shown else "Try a larger `tolerance`.", _BOUNDS]
         for cause in causes[:1]:
             fault = EXPLANATIONS[cause][0].replace(" here", " on part of a larger box")
             parts.append(_CAUSES.get(cause, f"{fault} {_BOUNDS}"))

@@ -21,6 +21,7 @@ from solvers.spec.fields import Floats
 
 _PROBES = 3
 _PROBE_MOVES = np.outer(0.5 ** np.arange(5), [1.3, -1.1, 2.9]).ravel()  # in the chart
+_NEAR = 3  # standard errors, for one probe in three
 _USABLE = 0.1  # the share of the tolerance that the integrals on one box may take
 _SPARE = 0.01  # and that the limit at a probe may, since farther points will need more
 _REACHES = (36, 96, 280)  # in the chart
@@ -73,7 +74,7 @@ class Survey:
                 return
 
     def _is_slow(self, trial: Trial) -> bool:
-        """Return whether it is the limit, and not the quadrature, that leaves some probe in doubt."""
+        """Return whether the limit, and not the quadrature, leaves some probe in doubt."""
         quadrature = trial.found.errors[-1, 1:] + trial.found.errors[-1, 0]
         return bool(
             (trial.limit.error > np.maximum(_SPARE * self._tolerance, 5 * quadrature)).any()
@@ -87,6 +88,9 @@ class Survey:
         arguments = rule.margins.arguments
         moves = np.random.RandomState(0).uniform(-1, 1, (len(arguments), len(_PROBE_MOVES)))
         moves[arguments.argmax()] = 1
+        # Wide bounds put a whole unit of the chart far beyond where the model has any use.
+        standard_errors = rule.chart.scale / rule.chart.at(0 * moves)[1]
+        moves[:, ::_PROBES] *= np.minimum(_NEAR * standard_errors[:, ::_PROBES], 1)
         theta = rule.chart.at(moves * _PROBE_MOVES * arguments[:, None])[0]
         faults = compiled(rule.margins.minors)(theta, self._model.inputs).regularity
         return np.asarray(theta[:, np.argsort(faults != 0, kind="stable")[:_PROBES]])
