@@ -34,6 +34,22 @@ _MODELS = {
 }
 
 
+_DESIGN = np.column_stack([np.ones(40), np.random.default_rng(0).normal(size=(40, 2))])
+_BOUNDED = {"lower": -10, "upper": 10}
+_MIXTURE = {"name": "x", "log_density": "log_mix(w, -x^2 / 2, -(x - m)^2 / 2)"}
+# Their reference priors are too slow for a large grid.
+_HARD_MODELS = {
+    "logistic slope, three bounded coefficients": _model(
+        ["y ~ bernoulli(inv_logit(X @ [a, b, c]))"],
+        {"X": _DESIGN},
+        b=_BOUNDED,
+        a=_BOUNDED,
+        c=_BOUNDED,
+    ),
+    "written mixture weight": _model([_MIXTURE], w={"lower": 0, "upper": 1}, m=FREE),
+}
+
+
 def _times(model: Request, prior: str, is_warm_wanted: bool = True) -> tuple[float, float]:
     """Return the first answer at one point on a new service, and a warm one on a large grid."""
     parameters = {name: p if p == FREE else POSITIVE for name, p in model["parameters"].items()}
@@ -68,6 +84,14 @@ def _orthogonality() -> None:
         row(name, f"{cold:.1f}", three_digits(1e3 * float(np.median(warm))))
 
 
+def hard_models() -> None:
+    heading("Model", "First order, s", "Reference, s", "Reverse, s")
+    for name, model in _HARD_MODELS.items():
+        kinds = "matching", "reference", "reverse_reference"
+        matching, *others = (_times(model, kind, is_warm_wanted=False)[0] for kind in kinds)
+        row(name, f"{matching:.1f}", *(f"{cold:.1f} ({cold / matching:.1f}x)" for cold in others))
+
+
 def main() -> None:
     heading("Model", "Jeffreys, s", "Grid, ms", "Tibshirani", "Local")
     for name, model in _MODELS.items():
@@ -83,6 +107,7 @@ def main() -> None:
             cold, warm = _times(model, kind)
             cells += [f"{cold:.1f} ({cold / matching:.1f}x)", three_digits(warm)]
         row(name, f"{matching:.1f}", *cells)
+    hard_models()
     _orthogonality()
 
 
