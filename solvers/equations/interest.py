@@ -27,14 +27,16 @@ from solvers.spec.status import Status
 
 def read_interests(given: str | list[str] | None, model: Model, role: str) -> tuple[Node, ...]:
     if given is None:
-        detail = (
-            f"A matching {role} needs an `interest`. Add one, such as {model.space.labels[0]!r}."
-        )
-        detail += f' For prediction, give "{role}": "predictive" in its place.'
-        raise Refusal("interest_needed", detail, "/interest")
+        remedy = f'For prediction, give "{role}": "predictive" in its place.'
+        raise _interest_needed(model, f"A matching {role}", remedy)
     if isinstance(given, str):
         return (_read(given, model, "/interest"),)
     return tuple(_read(text, model, f"/interest/{k}") for k, text in enumerate(given))
+
+
+def _interest_needed(model: Model, needed_by: str, remedy: str) -> Refusal:
+    detail = f"{needed_by} needs an `interest`. Add one, such as {model.space.labels[0]!r}."
+    return Refusal("interest_needed", f"{detail} {remedy}".strip(), "/interest")
 
 
 def _read(text: str, model: Model, pointer: str) -> Node:
@@ -58,8 +60,7 @@ def rows_of_interests(
 ) -> list[int]:
     """Return the flat parameter that each interest is, or is a function of."""
     if given is None:
-        detail = f"{needed_by} needs an `interest`. Add one, such as {model.space.labels[0]!r}."
-        raise Refusal("interest_needed", f"{detail} {remedy}".strip(), "/interest")
+        raise _interest_needed(model, needed_by, remedy)
     rows = [row_of(node, model.space) for node in read_interests(given, model, "prior")]
     if None in rows:
         detail = (

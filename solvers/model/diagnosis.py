@@ -8,7 +8,7 @@ from solvers.model.model import Model
 from solvers.model.programs import compiled
 from solvers.spec.errors import Refusal, listed
 from solvers.spec.fields import Floats
-from solvers.spec.status import EXPLANATIONS, Status
+from solvers.spec.status import EXPLANATIONS, Status, fault_of
 
 _UNSEEN = 1e-9  # an eigenvalue of the information, scaled to a unit diagonal
 _NIL = 1e-5
@@ -29,7 +29,7 @@ def diagnose(model: Model, tried: Floats, status: np.ndarray) -> Refusal:
         detail = f"The interest is undefined or has no gradient {where}. {move}."
         return Refusal("degenerate_interest", detail, "/interest")
     if (status == Status.NO_THIRD_MOMENTS).any():
-        fault = EXPLANATIONS[Status.NO_THIRD_MOMENTS][0].replace(" here", f" {where}")
+        fault = fault_of(Status.NO_THIRD_MOMENTS, where)
         return Refusal("no_third_moments", f"{fault} {move}, or match to first order.", "/model")
     if (status == Status.NO_REGION).any():
         fault = EXPLANATIONS[Status.NO_REGION][0].partition(". ")[2]
@@ -50,8 +50,7 @@ def diagnose(model: Model, tried: Floats, status: np.ndarray) -> Refusal:
     for term, (cause,) in zip(model.formulas.terms, report.term_statuses, strict=True):
         if cause != Status.OK:
             cause = Status(cause)
-            fault, remedy = EXPLANATIONS[cause]
-            detail = f"{fault.replace(' here', f' {where}')} {remedy}"
+            detail = f"{fault_of(cause, where)} {EXPLANATIONS[cause][1]}"
             return Refusal(_CODES.get(cause, cause.name.lower()), detail, term.pointer)
     return _singular(model, point, np.asarray(report.matrix)[..., 0], where)
 

@@ -63,13 +63,19 @@ def first_failure(status: Any, *later: Any) -> Any:
     return status
 
 
-def refined(attempt: Attempt, theta: Floats, tolerance: float) -> Estimates:
+def refined(
+    attempt: Attempt,
+    theta: Floats,
+    tolerance: float,
+    tightening: float = _TIGHTENING,
+    tightest: float = TIGHTEST,
+) -> Estimates:
     """Repeat an attempt, more tightly each time, at the points that are not yet in tolerance."""
     estimates, aim = attempt(theta, tolerance).within(tolerance), tolerance
-    while aim > TIGHTEST:
+    while aim > tightest:
         again = np.flatnonzero(estimates.status == Status.TOLERANCE_NOT_MET)
         if not again.size:
             break
-        aim = max(aim / _TIGHTENING, TIGHTEST)
+        aim = max(aim / tightening, tightest)
         estimates.put(again, attempt(theta[:, again], aim).within(tolerance))
     return estimates

@@ -10,7 +10,7 @@ from jax import Array
 
 from solvers.model.derivatives import along, join
 from solvers.model.estimates import Estimates, first_failure
-from solvers.model.expressions.evaluate import Values, evaluate, slope_sizes
+from solvers.model.expressions.evaluate import Values, evaluate, matmul, slope_sizes
 from solvers.model.expressions.graph import Node
 from solvers.model.inexact import SINGULAR_NOISE, singular_where
 from solvers.model.information import Information
@@ -18,8 +18,6 @@ from solvers.model.model import Formulas, Inputs
 from solvers.model.special import ROUNDING
 from solvers.spec.fields import Floats
 from solvers.spec.status import Status
-
-_LONGEST_UNROLLED = 4
 
 
 class Report(NamedTuple):
@@ -63,7 +61,7 @@ class Orthogonality:
             solved = information.factorisation.solve(information.grouped(gradient))
             return information.flat(solved, points)
 
-        covariance = _product(gradients, jnp.stack([solve(g) for g in gradients], axis=1))
+        covariance = matmul(gradients, jnp.stack([solve(g) for g in gradients], axis=1))
         zero = jnp.zeros(points, dtype=int)
         regular = zero + first_failure(status, information.status())
         return Report(
@@ -89,12 +87,6 @@ class Orthogonality:
         return jnp.where(is_undefined[:, None], jnp.nan, slopes), sizes
 
 
-def _product(left: Array, right: Array) -> Array:
-    if len(right) <= _LONGEST_UNROLLED:
-        return sum((left[:, k, None] * right[k] for k in range(len(right))), jnp.zeros(1))
-    return jnp.einsum("ikz,kjz->ijz", left, right)
-
-
 def _transformed(
     matrix: Array, error: Array, jacobian: Array, sizes: Array
 ) -> tuple[Array, Array, Array]:
@@ -106,7 +98,7 @@ def _transformed(
     uncertain = (sizes * old_unit).sum(axis=1) / new_unit
     rounding = 2 * ROUNDING * (jnp.abs(scaled) * uncertain).sum(axis=1).max(axis=0)
     inverse = scaled * old_unit[:, None] / new_unit
-    new = _product(inverse.swapaxes(0, 1), _product(matrix, inverse))
+    new = matmul(inverse.swapaxes(0, 1), matmul(matrix, inverse))
     uncancelled = (jnp.abs(inverse) * root[:, None]).sum(axis=0) ** 2
     cancellation = jnp.where(uncancelled > 0, uncancelled / jnp.abs(jnp.einsum("iiz->iz", new)), 1)
     singular = singular_where(rounding, Status.SINGULAR_MAP)

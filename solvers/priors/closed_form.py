@@ -80,7 +80,7 @@ def by_rule(rule: str, formulas: Formulas) -> LogDensity:
 
 
 def written(text: str, is_log: bool, model: Model, pointer: str) -> Written:
-    if "~" in text or not FAMILIES.keys().isdisjoint(re.findall(r"(\w+)\([^()]*,", text)):
+    if "~" in text or not FAMILIES.keys().isdisjoint(re.findall(r"\b(\w+)\([^()]*,", text)):
         detail = "Write the density itself, up to a constant: b^2 * exp(-b) for b ~ gamma(3, 1)."
         raise Refusal("invalid_expression", detail, pointer)
     node = parse_scalar(text, model.scope, pointer)

@@ -22,7 +22,7 @@ from solvers.spec.answers import InformationAnswer
 from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats
 from solvers.spec.requests import InformationRequest
-from solvers.spec.status import EXPLANATIONS, FAULTS_OF_A_DENSITY, Status
+from solvers.spec.status import FAULTS_OF_A_DENSITY, Status, fault_of
 
 _LOOSEST_INDEX = 1e-3  # where the request sets no tolerance
 
@@ -154,7 +154,7 @@ def _no_index(mean: Mean) -> Refusal:
         share = f"on {min(mean.missing[cause], 1):.2%} of the weight"
         if cause == Status.SINGULAR_MAP:
             return _singular_map(share)
-        fault = EXPLANATIONS[cause][0].replace(" here", f" {share}")
+        fault = fault_of(cause, share)
         return Refusal(cause.name.lower(), f"{fault} Give a `region` that avoids that.", "/region")
     if not np.isfinite(mean.error):
         detail = (

@@ -30,9 +30,8 @@ class Region:
 
         Nodes gather toward each end, and go by the log of the distance from a bound outside it.
         """
-        low, high, lower, upper = (
-            column[self.ranges] for column in (self.low, self.high, *vars(self.bounds).values())
-        )
+        low, high = self.low[self.ranges], self.high[self.ranges]
+        lower, upper = self.bounds.lower[self.ranges], self.bounds.upper[self.ranges]
         own = Bounds(np.where(lower < low, lower, -np.inf), np.where(high < upper, upper, np.inf))
         start, stop = own.unconstrain(low), own.unconstrain(high)
         moved = np.clip(own.constrain(start + (stop - start) * unit**2 * (3 - 2 * unit)), low, high)

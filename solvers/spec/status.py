@@ -150,3 +150,8 @@ EXPLANATIONS: dict[Status, tuple[str, str]] = {
         "Raise `tolerance`, centre the covariates, or put the surface nearer to this point.",
     ),
 }
+
+
+def fault_of(status: Status, where: str) -> str:
+    """Return a status's explanation, said of some other place than "here"."""
+    return EXPLANATIONS[status][0].replace(" here", f" {where}")

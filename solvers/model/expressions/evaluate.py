@@ -76,7 +76,7 @@ def _value(node: Node, inputs: Sequence[Array], values: Values) -> Array:
         case Op.TAKE:
             return _take(_flat(inputs[0]), node.payload)
         case Op.MATMUL:
-            return _matmul(*inputs).reshape(*node.shape, -1)
+            return matmul(*inputs).reshape(*node.shape, -1)
         case Op.SUM:
             return _flat(inputs[0]).sum(axis=0)
         case Op.PRODUCT:
@@ -94,7 +94,8 @@ def _take(flat: Array, positions: np.ndarray) -> Array:
     return flat[positions]
 
 
-def _matmul(left: Array, right: Array) -> Array:
+def matmul(left: Array, right: Array) -> Array:
+    """Multiply at each point. The result has the shape (rows, columns, points)."""
     inner = right.shape[0]
     left, right = left.reshape(-1, inner, left.shape[-1]), right.reshape(inner, -1, right.shape[-1])
     if inner < _SHORTEST_DOT:

@@ -21,8 +21,9 @@ class Chart(NamedTuple):
     scale: Any  # the unit of a parameter with no bound
 
     @staticmethod
-    def of(inputs: Inputs) -> "Chart":
-        return Chart(inputs.lower, inputs.upper, inputs.constants[CENTRE], inputs.constants[SCALE])
+    def of(inputs: Inputs, xp: Any) -> "Chart":
+        columns = inputs.lower, inputs.upper, inputs.constants[CENTRE], inputs.constants[SCALE]
+        return Chart._make(map(xp.asarray, columns))
 
     def rows(self, rows: Any) -> "Chart":
         return Chart._make(column[np.array(rows)] for column in self)

@@ -157,7 +157,10 @@ class _Nest:
             quantities=level - self.first + 1,
             followers=sums.RATES if self._has_shares else 0,
         )
-        chart, edges = Chart.of(self.inputs).rows(rows), self.inputs.constants[EDGES][rows, ..., 0]
+        chart, edges = (
+            Chart.of(self.inputs, jnp).rows(rows),
+            self.inputs.constants[EDGES][rows, ..., 0],
+        )
         widest = self.inputs.constants[WIDTH][0]
         return integrate(integrand, chart, edges, widest, form, self.aim, floor)
 

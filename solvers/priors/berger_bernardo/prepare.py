@@ -28,10 +28,8 @@ from solvers.spec.priors import ReferenceSpec
 
 def reference_prior(spec: ReferenceSpec, model: Model, interest: str | list[str] | None) -> Prior:
     groups, ranks = read_groups(spec, model, interest)
-    minors, warnings = (
-        Minors(model.formulas, tuple(ranks.tolist())),
-        cautions(groups, model, interest),
-    )
+    minors = Minors(model.formulas, tuple(ranks.tolist()))
+    warnings = cautions(groups, model, interest)
 
     def ratios_at(theta: Floats) -> Ratios:
         return compiled(minors)(theta, model.inputs)

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
-from solvers.model.estimates import Attempt, Estimates
+from solvers.model.estimates import Attempt, Estimates, refined
 from solvers.model.model import Inputs
 from solvers.model.points import Points
 from solvers.model.programs import compiled
@@ -39,7 +39,7 @@ def relative(
     xp = theta.__array_namespace__()
     names = AT_CENTRE, AT_CENTRE_ERRORS, EDGES, TRUSTED
     centre, centre_errors, edges, trusted = (xp.asarray(inputs.constants[name]) for name in names)
-    x = Chart._make(map(xp.asarray, Chart.of(inputs))).x_of(theta)
+    x = Chart.of(inputs, xp).x_of(theta)
     x = xp.where(xp.isfinite(x) & margins.arguments[:, None], x, 0)  # a bound sets no scale
     is_trusted = (xp.stack([-x, x], axis=1) <= trusted + _SLACK).all(axis=(0, 1))
     is_large = is_trusted & (edges[margins.integrated].max(axis=(0, 1)) >= abs(x).max(axis=0))
@@ -92,11 +92,8 @@ class CoupledPrior(InterpolatedPrior):
 
     def settle(self, attempt: Attempt, theta: Floats, tolerance: float) -> Estimates:
         """Tighten the quadrature once. What error then remains is that of the limit."""
-        estimates = attempt(theta, tolerance).within(tolerance)
-        if (again := np.flatnonzero(estimates.status == Status.TOLERANCE_NOT_MET)).size:
-            closer = attempt(theta[:, again], tolerance / _TIGHTENING).within(tolerance)
-            closer.status[closer.status == Status.TOLERANCE_NOT_MET] = Status.NO_LIMIT
-            estimates.put(again, closer)
+        estimates = refined(attempt, theta, tolerance, _TIGHTENING, tolerance / _TIGHTENING)
+        estimates.status[estimates.status == Status.TOLERANCE_NOT_MET] = Status.NO_LIMIT
         return estimates
 
     def _limits(self, points: Points, tolerance: float, at_nodes: bool = False) -> Estimates:

@@ -13,7 +13,7 @@ from solvers.priors.berger_bernardo.trials import Trial
 from solvers.spec.convergence import Approach, Convergence
 from solvers.spec.errors import Refusal, listed
 from solvers.spec.fields import Floats
-from solvers.spec.status import EXPLANATIONS, Status
+from solvers.spec.status import EXPLANATIONS, Status, fault_of
 
 _ROUGHEST_SHOWN, _LOOSEST_TOLERANCE = 0.02, 0.1
 _BOUNDS = "Narrower bounds may give a prior, which then depends on them."
@@ -92,7 +92,7 @@ class Report:
             remedy = "There may be no limit on these `boxes`, and one on others."
             parts += [remedy if is_shown else "Try a larger `tolerance`.", _BOUNDS]
         for cause in causes[:1]:
-            fault = EXPLANATIONS[cause][0].replace(" here", " on part of a larger box")
+            fault = fault_of(cause, "on part of a larger box")
             parts.append(_CAUSES.get(cause, f"{fault} {_BOUNDS}"))
         return self._refusal(" ".join(parts))
 

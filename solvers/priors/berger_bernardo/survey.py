@@ -51,7 +51,8 @@ class Survey:
 
         if (final := walked(rule, model.space, tolerance)) is None:
             raise self.report.unresolved()
-        self._rule, self._trial = final, final.try_at(self._probes, _USABLE * tolerance)
+        known = trial.found if final.width == rule.width else None
+        self._rule, self._trial = final, final.try_at(self._probes, _USABLE * tolerance, known)
         self.inputs, self.report = self._trial.inputs, replace(self.report, trial=self._trial)
         if not (self._trial.limit.error <= tolerance).any():
             raise self.report.no_limit(self._faults)

@@ -32,13 +32,14 @@ class Rule:
 
     @property
     def chart(self) -> Chart:
-        return Chart._make(map(np.asarray, Chart.of(self.inputs)))
+        return Chart.of(self.inputs, np)
 
     @np.errstate(invalid="ignore")
-    def try_at(self, theta: Floats, tolerance: float) -> Trial:
+    def try_at(self, theta: Floats, tolerance: float, found: Sequences | None = None) -> Trial:
+        """`found` spares the integrals, where the same boxes and panels have given them."""
         inputs = self.inputs.with_constants({EDGES: self.edges, WIDTH: np.array(self.width)})
         theta = np.hstack([self.chart.centre, theta])
-        found = compiled(self.margins)(theta, inputs, tolerance)
+        found = found or compiled(self.margins)(theta, inputs, tolerance)
         centre = {AT_CENTRE: found.values[:, 0], AT_CENTRE_ERRORS: found.errors[:, 0]}
         inputs = inputs.with_constants(centre)
         values, errors, may_serve = relative(found, theta, inputs, self.margins)
