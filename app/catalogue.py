@@ -13,6 +13,8 @@ from solvers.spec.answers import (
     CheckAnswer,
     ExistenceAnswer,
     InformationAnswer,
+    PosteriorAnswer,
+    PredictAnswer,
     PriorAnswer,
 )
 from solvers.spec.errors import Refusal
@@ -20,6 +22,8 @@ from solvers.spec.requests import (
     CheckRequest,
     ExistenceRequest,
     InformationRequest,
+    PosteriorRequest,
+    PredictRequest,
     PriorRequest,
     Request,
 )
@@ -55,6 +59,8 @@ QUESTIONS = [
         ExistenceAnswer,
         forms=(Format.JSON,),
     ),
+    Question("posterior", "Limits for the interest, from data.", PosteriorRequest, PosteriorAnswer),
+    Question("predict", "Limits for the next observation.", PredictRequest, PredictAnswer),
 ]
 
 

@@ -34,6 +34,14 @@ def read_interests(given: str | list[str] | None, model: Model, role: str) -> tu
     return tuple(_read(text, model, f"/interest/{k}") for k, text in enumerate(given))
 
 
+def required_interests(
+    given: str | list[str] | None, model: Model, needed_by: str, remedy: str = ""
+) -> tuple[Node, ...]:
+    if given is None:
+        raise _interest_needed(model, needed_by, remedy)
+    return read_interests(given, model, "prior")
+
+
 def _interest_needed(model: Model, needed_by: str, remedy: str) -> Refusal:
     detail = f"{needed_by} needs an `interest`. Add one, such as {model.space.labels[0]!r}."
     return Refusal("interest_needed", f"{detail} {remedy}".strip(), "/interest")
@@ -59,9 +67,9 @@ def rows_of_interests(
     given: str | list[str] | None, model: Model, needed_by: str, remedy: str = ""
 ) -> list[int]:
     """Return the flat parameter that each interest is, or is a function of."""
-    if given is None:
-        raise _interest_needed(model, needed_by, remedy)
-    rows = [row_of(node, model.space) for node in read_interests(given, model, "prior")]
+    rows = [
+        row_of(node, model.space) for node in required_interests(given, model, needed_by, remedy)
+    ]
     if None in rows:
         detail = (
             f"{needed_by} needs a parameter as the interest, since it depends on which nuisance "

@@ -1,6 +1,6 @@
 """Check a model's specification, and build its formulas."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from solvers.model.expressions.parser import parse_expression, parse_scalar
 from solvers.model.expressions.scope import Scope
 from solvers.model.model import Formulas, Model
 from solvers.model.observations.read import read_observation
-from solvers.model.observations.statement import Statement
+from solvers.model.observations.statement import Design, Statement
 from solvers.model.points import assign
 from solvers.model.space import Bounds, Space
 from solvers.model.terms import Condition, Contribution, Term, given_matrix
@@ -20,12 +20,13 @@ from solvers.spec.fields import Floats
 from solvers.spec.model import ModelSpec
 
 
-def build_model(spec: ModelSpec) -> Model:
+def build_model(spec: ModelSpec, designs: Mapping[int, Design] | None = None) -> Model:
+    """`designs` replace the counts and the limits of the statements at their positions."""
     space, bounds, reference = _parameters(spec)
-    constants = dict(spec.constants)
+    constants, designs = dict(spec.constants), designs or {}
     scope = scope_of(spec, space)
     parts = [
-        read_observation(Statement(observation, position, scope, constants))
+        read_observation(Statement(observation, position, scope, constants, designs.get(position)))
         for position, observation in enumerate(spec.observations or [])
     ]
     if spec.information is not None:

@@ -79,6 +79,7 @@ class Model:
     constants: Mapping[str, Floats]
     bounds: Bounds
     reference: Floats  # shape (parameters,), NaN where the model gives none
+    has_data: bool = False  # so that its information sets the scale on which a prior matters
 
     @property
     def space(self) -> Space:

@@ -3,11 +3,10 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from jax import Array
-from scipy.special import expit
 
 from solvers.model.expressions.graph import Shape
 from solvers.spec.fields import Floats
@@ -74,20 +73,28 @@ class Bounds:
         return np.isfinite(self.lower) | np.isfinite(self.upper)
 
     @np.errstate(all="ignore")
-    def unconstrain(self, theta: Floats) -> Floats:
-        above, below = theta - self.lower, self.upper - theta
-        ratio = np.where(np.isfinite(above), above, 1) / np.where(np.isfinite(below), below, 1)
-        return np.where(self.bounded, np.log(ratio), theta)
+    def unconstrain(self, theta: ArrayT) -> ArrayT:
+        xp: Any = theta.__array_namespace__()
+        has_lower, has_upper = xp.isfinite(self.lower), xp.isfinite(self.upper)
+        above = xp.where(has_lower, theta - self.lower, 1)
+        below = xp.where(has_upper, self.upper - theta, 1)
+        return xp.where(has_lower | has_upper, xp.log(above / below), theta)
 
     @np.errstate(all="ignore")
-    def constrain(self, free: Floats) -> Floats:
-        between = self.lower + (self.upper - self.lower) * expit(free)
-        has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
-        one_sided = [self.lower + np.exp(free), self.upper - np.exp(-free)]
-        return np.select([has_lower & has_upper, has_lower, has_upper], [between, *one_sided], free)
+    def constrain(self, free: ArrayT) -> ArrayT:
+        xp: Any = free.__array_namespace__()
+        has_lower, has_upper = xp.isfinite(self.lower), xp.isfinite(self.upper)
+        # No branch may overflow where it is not taken, or a gradient would be NaN.
+        lower, upper = xp.where(has_lower, self.lower, 0), xp.where(has_upper, self.upper, 0)
+        has_both, sign = has_lower & has_upper, has_lower * 1.0 - has_upper
+        gap = xp.exp(xp.where(has_both, xp.where(free < 0, free, -free), sign * free))
+        gap = xp.where(has_both, (upper - lower) * gap / (1 + gap), gap)
+        from_lower = has_lower & ~(has_upper & (free >= 0))
+        return xp.where(from_lower, lower + gap, xp.where(has_upper, upper - gap, free))
 
     @np.errstate(all="ignore")
-    def stretch(self, theta: Floats) -> Floats:
+    def stretch(self, theta: ArrayT) -> ArrayT:
         """Return the derivative of the unconstrained coordinates."""
+        xp: Any = theta.__array_namespace__()
         slope = 1 / (theta - self.lower) + 1 / (self.upper - theta)
-        return np.where(self.bounded, slope, 1.0)
+        return xp.where(xp.isfinite(self.lower) | xp.isfinite(self.upper), slope, 1.0)

@@ -72,6 +72,18 @@ def log_normal_cdf(x: Array) -> Array:
     return special.log_ndtr(x, series_order=8)  # the default order is good to only 4e-9
 
 
+def log_difference(larger: Array, smaller: Array) -> Array:
+    """Return log(exp(larger) - exp(smaller))."""
+    return jnp.where(larger > smaller, larger + jnp.log(-expm1(smaller - larger)), -jnp.inf)
+
+
+def log_gamma_tails(shape: Array, x: Array) -> tuple[Array, Array]:
+    """Return the logs of the chances below and above x. A shape of zero is a point mass at 0."""
+    x = jnp.clip(x, 0, 1e300)
+    below = jnp.where(shape > 0, special.gammainc(shape, x), 1)
+    return jnp.log(below), jnp.log(jnp.where(shape > 0, special.gammaincc(shape, x), 0))
+
+
 def sum_of_fractions(fractions: Iterable[tuple[Array | float, Array]]) -> Array:
     """Add with one division, since XLA compiles a kernel for each. Denominators are near 1."""
     (numerator, denominator), *rest = fractions

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from solvers.model.expressions.graph import Node
 from solvers.model.programs import unfused
 from solvers.spec.status import Status
 
+Tree = TypeVar("Tree")
 Tensor = dict[tuple[int, ...], Array]  # symmetric: positions are in rising order, without zeros
 # Few enough on a CPU to stay in cache, and to wait for few stragglers.
 _LANES_PER_PASS, _LANES_PER_GPU_PASS = 32, 2**15
@@ -42,7 +43,6 @@ def rule_numbers(rule: Rule | None, inputs: Sequence[Node]) -> int:
 
 
 _Result = tuple[Outcome, dict[int, Tensor]]  # with the slopes by each argument
-_Run = Callable[[list[Array]], _Result]
 
 
 class Tangent:
@@ -58,7 +58,7 @@ class Tangent:
     ) -> None:
         self._values, self._nodes, self._inputs = values, nodes, evaluate(nodes, values)
         moving = [a for a in varying if nodes[a].parameters and with_slopes]
-        schedule = _in_passes if rule.lane_numbers else unfused
+        schedule = in_passes if rule.lane_numbers else unfused
         self.outcome, self._slopes = schedule(partial(_run, rule, varying, moving), self._inputs)
 
     def entries(self, values: Values) -> Tensor:
@@ -94,7 +94,8 @@ def _run(rule: Rule, varying: Sequence[int], moving: list[int], inputs: list[Arr
     return outcome, {a: {p: s[i] for p, s in slopes.items()} for i, a in enumerate(moving)}
 
 
-def _in_passes(run: _Run, inputs: list[Array]) -> _Result:
+def in_passes(run: Callable[[list[Array]], Tree], inputs: list[Array]) -> Tree:
+    """Run a costly function of flat lanes on arrays that broadcast."""
     full = jnp.broadcast_arrays(*inputs)
     lanes = full[0].size
     width = min(lanes, _LANES_PER_PASS if jax.default_backend() == "cpu" else _LANES_PER_GPU_PASS)

@@ -58,9 +58,8 @@ def matching_prior(
     is_solution = is_vacuous or (not has_kinks and _solves_equation(site.nearby))
     if spec.boundary.surface is None and is_solution:
         density = Verified(site.boundary)
-        return InterpolatedPrior(
-            model, spec, density, site.inputs, warnings, is_smooth=not has_kinks
-        )
+        parts = model, spec, density, site.inputs, warnings
+        return InterpolatedPrior(*parts, is_smooth=not has_kinks, cheaper=value)
 
     span = Span(fields, 1, interests, criterion.measure)
     span = _span_of(site.existence, criterion) if fields.names[1:] else span
@@ -76,6 +75,7 @@ def matching_prior(
         if span.rank > 1 or not surface.transport.monotone:
             _require_transversal(site.cosines(surface))
 
+    is_flat = not any(node.parameters for node in written) and bool(written)
     resolved = spec.boundary.model_copy(update={"surface": surface.text})
     return TransportedPrior(
         model,
@@ -84,6 +84,8 @@ def matching_prior(
         surface.inputs,
         warnings,
         is_smooth=not (has_kinks or kinks_of([*interests, *surface.levels])),
+        # A flat value says nothing of how the prior falls away from its surface.
+        cheaper=closed_form.by_rule("independence", model.formulas) if is_flat else value,
     )
 
 
@@ -102,7 +104,7 @@ class _Site:
         """The reference, and then the points around it."""
         centre = self._reference[:, None]
         spread = np.ravel(self._flow_at(centre).spread)
-        return np.hstack([centre, probes(self._reference, spread, self._model.bounds)])
+        return np.hstack([centre, probes(self._reference, spread, self._model)])
 
     @cached_property
     def nearby(self) -> Inspection:

@@ -22,6 +22,9 @@ class InterpolatedPrior(Prior):
             return solve_smooth(self._solve_each, points, self.model.bounds, tolerance)
         return self._solve_each(points, tolerance, feet=feet)
 
+    def evaluate_scattered(self, points: Points, tolerance: float) -> Estimates:
+        return self._solve_each(points, tolerance)
+
     def chunk_size(self, points: Points, feet: bool = False) -> int:
         is_whole = self._interpolates(points, feet)
         return _INTERPOLATED_CHUNK if is_whole else super().chunk_size(points)

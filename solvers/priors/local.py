@@ -83,8 +83,14 @@ class LocalPrior(Prior):
         return self.base.has_surface
 
     def evaluate(self, points: Points, tolerance: float, feet: bool = False) -> Estimates:
+        return self._slanted(self.base.evaluate(points, tolerance, feet), points, tolerance)
+
+    def evaluate_scattered(self, points: Points, tolerance: float) -> Estimates:
+        return self._slanted(self.base.evaluate_scattered(points, tolerance), points, tolerance)
+
+    def _slanted(self, base: Estimates, points: Points, tolerance: float) -> Estimates:
         slant = compiled(self.density.slant)(points.theta(), self.inputs, tolerance)
-        return self.base.evaluate(points, tolerance, feet).plus(slant).within(tolerance)
+        return base.plus(slant).within(tolerance)
 
     def settle(self, attempt: Attempt, theta: Floats, tolerance: float) -> Estimates:
         return self.base.settle(attempt, theta, tolerance)
@@ -121,7 +127,9 @@ def local_prior(
             f"{listed(defaults)}. Give your estimates as the `reference`."
         )
     parts = model, spec, Slanted(base.density, slant), inputs, warnings, base.convergence
-    return LocalPrior(*parts, base=base) if isinstance(base, InterpolatedPrior) else Prior(*parts)
+    if not isinstance(base, InterpolatedPrior):
+        return Prior(*parts)
+    return LocalPrior(*parts, base=base, cheaper=base.cheaper and Slanted(base.cheaper, slant))
 
 
 def _moved_to_base(refusal: Refusal, spec: LocalSpec) -> Refusal:

@@ -10,6 +10,7 @@ from jax import Array
 from solvers.model.estimates import Estimates
 from solvers.model.model import Inputs, Model
 from solvers.model.prediction.observation import read_new_observation
+from solvers.model.space import Bounds
 from solvers.priors import closed_form
 from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import given_reference, of_fields, resolved_reference
@@ -27,6 +28,7 @@ class Tilted:
     """A prior times exp(slope · (θ − reference))."""
 
     base: LogDensity
+    is_unconstrained: bool  # whether θ stands for the logs and logits of the parameters
 
     @property
     def working_numbers(self) -> int:
@@ -34,6 +36,9 @@ class Tilted:
 
     def __call__(self, theta: Array, inputs: Inputs, tolerance: Any) -> Estimates:
         base, move = self.base(theta, inputs, tolerance), theta - inputs.reference
+        if self.is_unconstrained:
+            bounds = Bounds(inputs.lower, inputs.upper)  # type: ignore[arg-type]
+            move = bounds.unconstrain(theta) - bounds.unconstrain(inputs.reference)
         return base._replace(
             value=base.value + (inputs.constants[_SLOPE] * move).sum(axis=0),
             error=base.error + (inputs.constants[_SLOPE_ERROR] * jnp.abs(move)).sum(axis=0),
@@ -49,13 +54,18 @@ def local_predictive_prior(spec: PredictiveSpec, model: Model) -> Prior:
     if slope.status != Status.OK:
         detail = f"h cannot be found at the reference. {' '.join(EXPLANATIONS[slope.status])}"
         raise Refusal(slope.status.name.lower(), detail, "/prior/reference")
-    inputs = model.inputs.with_constants({_SLOPE: slope.value, _SLOPE_ERROR: slope.error})
-    density = Tilted(closed_form.by_rule("jeffreys", model.formulas))
-    warnings = new.warnings + _cautions(slope, given, model)
+    unit = model.bounds.stretch(reference[:, None])[:, 0] if spec.coordinates else 1
+    if not np.isfinite(unit).all():
+        detail = "A point on a bound has no unconstrained coordinates. Move it inside."
+        raise Refusal("out_of_bounds", detail, "/prior/reference")
+    slopes = {_SLOPE: slope.value / unit, _SLOPE_ERROR: slope.error / unit}
+    inputs = model.inputs.with_constants(slopes)
+    density = Tilted(closed_form.by_rule("jeffreys", model.formulas), bool(spec.coordinates))
+    warnings = new.warnings + _cautions(slope, given, model, bool(spec.coordinates))
     return Prior(model, spec, density, inputs.with_reference(reference), warnings)
 
 
-def _cautions(slope: Slope, given: Floats, model: Model) -> list[str]:
+def _cautions(slope: Slope, given: Floats, model: Model, is_unconstrained: bool) -> list[str]:
     labels, is_tilted = np.array(model.space.labels), np.abs(slope.value) > slope.error
     uphill = np.where(slope.value > 0, model.bounds.upper[:, 0], model.bounds.lower[:, 0])
     cautions = []
@@ -64,9 +74,10 @@ def _cautions(slope: Slope, given: Floats, model: Model) -> list[str]:
             "A local prior holds only near its reference, which has defaults for "
             f"{listed(labels[np.isnan(given)])}. Give your estimates as the `reference`."
         )
-    if (grows := is_tilted & np.isinf(uphill)).any():
+    grows = is_tilted & np.isinf(uphill) & ~(is_unconstrained & model.bounds.bounded[:, 0])
+    if grows.any() and not model.has_data:  # with data, the posterior itself is examined
         cautions.append(
             f"The tilt grows exponentially in {listed(labels[grows])}, so a posterior may be "
-            "improper. Bound the parameters to the neighbourhood of the reference."
+            'improper. Bound the parameters, or give "coordinates": "unconstrained".'
         )
     return cautions

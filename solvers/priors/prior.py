@@ -38,6 +38,8 @@ class Prior:
     inputs: Inputs
     warnings: list[str] = field(default_factory=list)
     convergence: Convergence | None = None
+    # Like a costly density, on the same inputs. It guides a posterior's nodes, and fills gaps.
+    cheaper: LogDensity | None = field(default=None, kw_only=True)
 
     @property
     def passes(self) -> int:
@@ -63,6 +65,10 @@ class Prior:
     def evaluate(self, points: Points, tolerance: float, feet: bool = False) -> Estimates:
         """Evaluate on the host, by the fastest route that this prior has."""
         return compiled(self.density)(points.theta(), self.inputs, tolerance).within(tolerance)
+
+    def evaluate_scattered(self, points: Points, tolerance: float) -> Estimates:
+        """Likewise, for points that range too widely to repay an interpolant."""
+        return self.evaluate(points, tolerance)
 
     def settle(self, attempt: Attempt, theta: Floats, tolerance: float) -> Estimates:
         """Bring some quantity that is computed from this prior within tolerance, on the host."""

@@ -80,11 +80,12 @@ def find_reference(model: Model, given: Floats, regularity: Regularity) -> Float
     return candidates[:, np.argmax(regular & (noise <= good_enough))]
 
 
-def probes(reference: Floats, spread: Floats, bounds: Bounds) -> Floats:
+def probes(reference: Floats, spread: Floats, model: Model) -> Floats:
     """Return points around the reference, at a few standard errors in every direction."""
+    bounds = model.bounds
     centre, scale = centre_and_scale(reference, spread, bounds)
-    # A large sample must not shrink the probes to a point, since the grid will not shrink.
-    if bounds.bounded.any():
+    # A large sample must not shrink the probes to a point, since a grid will not shrink.
+    if bounds.bounded.any() and not model.has_data:
         scale = scale / min(1, scale[bounds.bounded].max())
     return _rays(centre, scale, _RINGS, bounds).reshape(len(centre), -1)
 

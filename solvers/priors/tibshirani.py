@@ -97,7 +97,7 @@ class TibshiraniPrior(Prior):
     def _nearby(self) -> str | None:
         reference = np.asarray(self.inputs.reference)
         spread = compiled(self._residual)(reference, self.inputs, 1.0).flow.spread
-        around = probes(reference[:, 0], spread[:, 0], self.model.bounds)
+        around = probes(reference[:, 0], spread[:, 0], self.model)
         return self._mismatch(around, "around the reference")
 
     @property

@@ -7,12 +7,16 @@ from solvers.questions.check import CheckPlan
 from solvers.questions.existence import ExistencePlan
 from solvers.questions.information import InformationPlan
 from solvers.questions.plan import Plan
+from solvers.questions.posterior import PosteriorPlan
+from solvers.questions.predict import PredictPlan
 from solvers.questions.prior import PriorPlan
 from solvers.spec.answers import Answer
 from solvers.spec.requests import (
     CheckRequest,
     ExistenceRequest,
     InformationRequest,
+    PosteriorRequest,
+    PredictRequest,
     PriorRequest,
     Request,
 )
@@ -24,6 +28,8 @@ _PLANS: dict[type[Request], Callable[[Any], Plan[Any, Any]]] = {
     CheckRequest: CheckPlan,
     InformationRequest: InformationPlan,
     ExistenceRequest: ExistencePlan,
+    PosteriorRequest: PosteriorPlan,
+    PredictRequest: PredictPlan,
 }
 
 

@@ -1,6 +1,6 @@
 """One answer type per question. Arrays stay NumPy arrays, with NaN where there is no value."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
@@ -109,3 +109,74 @@ class ExistenceAnswer(Answer):
     summary: str
     evidence: Evidence
     prior: ResolvedPrior
+
+
+class Limits(BaseModel):
+    """A list of interests adds a first axis to each array."""
+
+    quantiles: Values = Field(description="In the order of `levels`.")
+    quantile_errors: Values = Field(description="The estimated numerical error of each.")
+    interval: Values = Field(description="Equal-tailed, at `confidence`.")
+    interval_errors: Values
+
+
+class Alternative(BaseModel):
+    """The limits under another prior, or why there are none."""
+
+    prior: ResolvedPrior | None = None
+    quantiles: Values | None = None
+    quantile_errors: Values | None = None
+    interval: Values | None = None
+    code: str | None = None
+    detail: str | None = None
+
+
+class Curve(BaseModel):
+    at: Values
+    density: Values = Field(description="Null where it is too far out to have been computed.")
+
+
+class Diagnostics(BaseModel):
+    method: Literal["quadrature", "importance sampling", "NUTS"]
+    tolerance: float = Field(description="That was met, as a share of the spread.")
+    share_without_prior: float = Field(
+        description="Of the posterior, where a stand-in took the place of the prior."
+    )
+    effective_size: float | None = None
+    pareto_k: float | None = Field(None, description="Of the importance weights.")
+    r_hat: float | None = None
+    divergences: int | None = None
+
+
+class DataAnswer(Answer, Limits):
+    levels: list[float]
+    confidence: float
+    spread: Values = Field(description="Half the central 68% interval: a normal's deviation.")
+    marginal: Curve
+    mle: dict[str, Values] = Field(description="Null where the likelihood has no finite maximum.")
+    draws: dict[str, Values] | None = Field(None, description="Of each parameter.")
+    sensitivity: dict[str, Alternative] | None = None
+    diagnostics: Diagnostics
+    prior: ResolvedPrior = Field(description="Sent back to any route, it gives the same prior.")
+
+
+class PosteriorAnswer(DataAnswer):
+    interest: str | list[str]
+    interest_mle: Values
+    interest_draws: Values | None = None
+
+
+class PlugIn(BaseModel):
+    """What the model predicts if the MLE is taken for the truth."""
+
+    quantiles: Values
+    interval: Values
+    region: Values
+
+
+class PredictAnswer(DataAnswer):
+    observation: str
+    region: Values = Field(description="Of highest density at `confidence`: a list of intervals.")
+    region_errors: Values
+    plug_in: PlugIn | None = Field(None, description="Absent where there is no MLE.")
+    observation_draws: Values | None = None

@@ -24,14 +24,19 @@ from solvers.spec import limits
 from solvers.spec.errors import quoted, suggestion
 
 Floats = NDArray[np.float64]
+CSV_NOT_HERE = (
+    "Only the command reads CSV files, for constants, limits and data. Give the numbers here, or "
+    "send the request with `matchprior ... --url`"
+)
 _PREDICTIVE = 'It goes in a `prior`, or for `check` a `criterion`, beside "kind": "predictive".'
 _REMEDIES = {
-    "data": "A prior needs no data. Give the sample size as an observation's `count`.",
-    "censored": "A prior uses no flags. Give each row's limit as `censor_above` or `censor_below`.",
+    "data": "Only `posterior` and `predict` take data. A prior needs just an observation's `count`.",
+    "censored": "Flags go beside `data`. A prior uses `censor_above` and `censor_below` instead.",
     "order": 'Only a matching `prior`, or for `check` a matching `criterion`, takes {"order": 2}.',
     "criterion": 'Only `check` takes one. Elsewhere it is the `prior`: {"order": 2}, "predictive".',
-    "levels": "Only `check` takes them, for the coverage error. A predictive prior has a `level`.",
-    **dict.fromkeys(["level", "observation", "at"], _PREDICTIVE),
+    "levels": "`posterior`, `predict` and `check` take them. A predictive prior has a `level`.",
+    "level": f"{_PREDICTIVE} For limits from data, give `levels` or `confidence`.",
+    **dict.fromkeys(["observation", "at"], f"{_PREDICTIVE} `predict` also takes it by itself."),
     "region": f"{_PREDICTIVE} Or, with ranges, it goes to `information`.",
     "local": f'{_PREDICTIVE} For an interest, give {{"kind": "local", "base": ...}}.',
     **dict.fromkeys(["weight", "reparameterisation"], "Only `information` takes one."),
@@ -54,16 +59,18 @@ class Spec(BaseModel):
             if key not in cls.model_fields:
                 remedy = _REMEDIES.get(key) or suggestion(str(key), cls.model_fields)
                 detail = f"{quoted(str(key))} is not a field here. {remedy}"
-                raise _field_error("unknown_field", key, detail)
+                raise field_error("unknown_field", [key], detail)
             if isinstance(value, dict) and len(value) > limits.KEYS:
                 detail = f"This passes the limit of {limits.KEYS:,} keys. Use vectors."
-                raise _field_error("limit_exceeded", key, detail)
+                raise field_error("limit_exceeded", [key], detail)
         return data
 
 
-def _field_error(code: str, key: Any, detail: str) -> PydanticCustomError:
-    key = str(key).encode(errors="replace").decode()  # pydantic cannot hold a lone surrogate
-    return PydanticCustomError("field", "", {"code": code, "key": key, "detail": detail})
+def field_error(code: str, path: list[Any], detail: str) -> PydanticCustomError:
+    """Return an error that points further into the field that is being checked."""
+    # Pydantic cannot hold a lone surrogate.
+    keys = [str(key).encode(errors="replace").decode() for key in path]
+    return PydanticCustomError("field", "", {"code": code, "path": keys, "detail": detail})
 
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
@@ -81,10 +88,7 @@ _BY_RANK: list[TypeAdapter[Any]] = [TypeAdapter(Number), TypeAdapter(_Vector), T
 
 def _to_array(value: Any) -> Floats:
     if isinstance(value, dict) and "csv" in value:
-        raise ValueError(
-            "Only the command reads CSV files, for constants and limits. Give the numbers here, "
-            "or send the request with `matchprior ... --url`"
-        )
+        raise ValueError(CSV_NOT_HERE)
     if isinstance(value, np.ndarray):
         value = value.tolist()
     rank = 0 if not isinstance(value, list) else 2 if value and isinstance(value[0], list) else 1

@@ -62,6 +62,11 @@ class ObservationSpec(Spec):
         return self
 
     @property
+    def uncensored(self) -> Self:
+        """The outcome itself, which no test or detector cuts short."""
+        return self.model_copy(update={"censor_below": None, "censor_above": None})
+
+    @property
     def formula_path(self) -> tuple[str, ...]:
         """Where the formula stands in the request, relative to this observation."""
         if self._written_as_text:

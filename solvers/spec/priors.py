@@ -89,6 +89,9 @@ class PredictiveSpec(_PriorSpec, PredictiveCriterion):
     local: bool = Field(
         False, strict=True, description="Jeffreys' prior times exp(h(reference) . theta)."
     )
+    coordinates: Literal["unconstrained"] | None = Field(
+        None, description="Puts a `local` prior's tilt in the logs and logits of the parameters."
+    )
 
     @model_validator(mode="after")
     def _local_has_no_choices(self) -> Self:
@@ -97,6 +100,8 @@ class PredictiveSpec(_PriorSpec, PredictiveCriterion):
                 "A `local` prior serves every level, and is a formula. Leave out `level` and "
                 "`boundary`"
             )
+        if self.coordinates and not self.local:
+            raise ValueError('`coordinates` are those of a tilt. Add "local": true')
         return self
 
 

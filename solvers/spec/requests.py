@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from solvers.spec import limits
+from solvers.spec.data import Data, Flags
 from solvers.spec.fields import (
     USUAL_TOLERANCE,
     Expression,
@@ -105,3 +106,46 @@ class InformationRequest(Request):
 
 class ExistenceRequest(Request):
     """`prior` names the criterion. The verdict does not depend on `grid` or `points`."""
+
+
+_Probability = Annotated[
+    Number, Field(ge=limits.SMALLEST_DATA_TAIL, le=1 - limits.SMALLEST_DATA_TAIL)
+]
+
+
+class DataRequest(Request):
+    """Of `grid`, only an axis for the interest or the new observation counts: the density's."""
+
+    data: dict[str, Data] = Field(description="Observation names to values.")
+    censored: dict[str, Flags] = Field(
+        {}, description='For each value: "right" (or true), "left", or false.'
+    )
+    levels: list[_Probability] = Field([0.05, 0.5, 0.95], min_length=1, max_length=limits.LEVELS)
+    confidence: _Probability = Field(0.95, description="The probability in `interval`.")
+    tolerance: Annotated[Number, Field(ge=1e-8, le=0.5)] | None = Field(  # type: ignore[assignment]
+        None,
+        description="Bounds the error of each limit, as a share of the spread. By default 0.001 "
+        "for up to four parameters, and more where there is sampling.",
+    )
+    draws: int = Field(0, strict=True, ge=0, le=limits.DRAWS, description="How many to return.")
+    seed: int = Field(0, strict=True, ge=0, lt=2**32, description="Of the draws, and of sampling.")
+    sensitivity: bool = Field(
+        False, strict=True, description="Adds the limits under other boundaries and priors."
+    )
+
+
+class PosteriorRequest(DataRequest):
+    pass
+
+
+class PredictRequest(DataRequest):
+    prior: PriorSpec | None = Field(  # type: ignore[assignment]
+        None, description="By default `predictive` where that exists, and else its `local` form."
+    )
+    observation: Expression | None = Field(
+        None, description="A statement's name, or a row such as `y[3]`."
+    )
+    at: dict[Name, Numbers] = Field({}, description="The new observation's covariates.")
+    component: int | None = Field(
+        None, strict=True, ge=0, description="Of a `multi_normal` or `multinomial` vector."
+    )

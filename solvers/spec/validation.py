@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from solvers.spec import limits
 from solvers.spec.errors import Refusal, pointer_to, quoted
 
 SpecT = TypeVar("SpecT", bound=BaseModel)
@@ -13,6 +14,7 @@ _REMEDIES: dict[str | int, str] = {
     "interest": "Give a scalar expression, or a list of them.",
     "surface": "Give an equation, or a list of them.",
     "levels": "Give a list of probabilities, such as [0.05, 0.95].",
+    "confidence": "Give a probability, such as 0.95.",
     "region": "Give each parameter a finite [low, high], or one number at which to hold it.",
     "groups": 'Give lists of names, such as [["s"], ["b", "eps"]].',
     "boxes": 'Give the two ends of each range, such as {"b": ["1 / R", "R^2"]}.',
@@ -49,7 +51,7 @@ def _refusal(error: ErrorDetails, path: list[str | int]) -> Refusal:
     code = "invalid_request"
     match error["type"]:
         case "field":
-            code, detail, path = context["code"], context["detail"], [*path, context["key"]]
+            code, detail, path = context["code"], context["detail"], [*path, *context["path"]]
         case "missing":
             detail = f"The field {field} is required. Add it."
         case "union_tag_invalid" if (context["tag"], path[-1:]) == ("local", ["base"]):
@@ -63,6 +65,11 @@ def _refusal(error: ErrorDetails, path: list[str | int]) -> Refusal:
             example = '{"order": 2}' if path[-1:] == ["criterion"] else "{...}"
             detail = f"Give an object, {example}, for {field}."
             detail += " A request has one prior." * (path == ["prior"])
+        case "less_than_equal" | "greater_than_equal" if {"levels", "confidence"} & {*path}:
+            detail = (
+                f"Give a probability, such as 0.95 for 95%, at least {limits.SMALLEST_DATA_TAIL} "
+                "from 0 and from 1."
+            )
         case "too_long" | "string_too_long" | "less_than_equal":
             code, limit = "limit_exceeded", context.get("max_length", context.get("le"))
             unit = {"too_long": " items", "string_too_long": " characters"}.get(error["type"], "")

@@ -17,6 +17,8 @@ from solvers.model.special import (
     expm1,
     inv_logit,
     lbeta,
+    log_gamma_tails,
+    log_inv_logit,
     log_normal_cdf,
     log_rising,
     polynomial,
@@ -76,10 +78,16 @@ def _logit_information(trials: Array, z: Array) -> Array:
     return trials * inv_logit(z) * inv_logit(-z)
 
 
+# The logarithms of p and of 1 - p, where p is a link function of z.
+LOG_CHANCES: Mapping[str, tuple[Curve, Curve]] = {
+    "inv_logit": (log_inv_logit, lambda z: log_inv_logit(-z)),
+    "Phi": (log_normal_cdf, lambda z: log_normal_cdf(-z)),
+    "exp": (lambda z: z, lambda z: jnp.log(-expm1(z))),
+}
 _BINOMIAL_LINKS: Mapping[str, tuple[Formula, Formula]] = {
     "inv_logit": (_logit_information, lambda n, z: -_logit_information(n, z) * tanh(z / 2)),
-    "Phi": _binomial_link(stats.norm.logpdf, log_normal_cdf, lambda z: log_normal_cdf(-z)),
-    "exp": _binomial_link(lambda z: z, lambda z: z, lambda z: jnp.log(-expm1(z))),
+    "Phi": _binomial_link(stats.norm.logpdf, *LOG_CHANCES["Phi"]),
+    "exp": _binomial_link(lambda z: z, *LOG_CHANCES["exp"]),
 }
 
 
@@ -93,7 +101,7 @@ def _log_multisets(x: Array, kinds: Array) -> Array:
 
 
 def _negative_binomial_log_mass(x: Array, mu: Array, phi: Array) -> Array:
-    return _log_multisets(x, phi) - phi * jnp.log1p(mu / phi) - x * jnp.log1p(phi / mu)
+    return _log_multisets(x, phi) - phi * jnp.log1p(mu / phi) - special.xlog1py(x, phi / mu)
 
 
 def _negative_binomial_sample(key: Array, shape: tuple[int, ...], mu: Array, phi: Array) -> Array:
@@ -181,6 +189,7 @@ FAMILIES = {
         sample=lambda key, shape, mean: random.poisson(key, mean, shape),
         shape=_counting(_poisson_log_mass, lambda mean: (mean, mean), lambda _: np.inf),
         cdf=stats.poisson.cdf,
+        log_tails=lambda x, mean: log_gamma_tails(jnp.clip(jnp.floor(x) + 1, 0, 1e18), mean)[::-1],
         closed_form={(0, 0): lambda mean: 1 / mean},
         skew_form={(0, 0, 0): lambda mean: (1 / mean) ** 2},
         links={"exp": (jnp.exp, jnp.exp)},

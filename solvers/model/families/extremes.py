@@ -12,7 +12,7 @@ import scipy.special
 from jax import Array, random
 
 from solvers.model.families.family import Family, Shape, Symmetry
-from solvers.model.families.standard import GUMBEL
+from solvers.model.families.standard import GUMBEL, LOG_EXPONENTIAL
 from solvers.model.special import (
     exp_remainder,
     expm1,
@@ -109,6 +109,7 @@ FAMILIES = {
             log_stretch=lambda y, mu, sigma, xi: xi * y,
         ),
         cdf=lambda x, mu, sigma, xi: jnp.exp(GUMBEL.log_cdf(_standardised((x - mu) / sigma, xi))),
+        log_tails=lambda x, mu, sigma, xi: GUMBEL.log_tails(_standardised((x - mu) / sigma, xi)),
         closed_form={pair: partial(_gev_information, pair) for pair in _PAIRS},
         is_costly=True,
         pivot=GUMBEL.quantile,
@@ -130,6 +131,9 @@ FAMILIES = {
             log_stretch=lambda y, sigma, xi: xi * y,
         ),
         cdf=lambda x, sigma, xi: -expm1(-_standardised(jnp.maximum(x, 0) / sigma, xi)),
+        log_tails=lambda x, sigma, xi: LOG_EXPONENTIAL.log_tails(
+            jnp.log(_standardised(jnp.maximum(x, 0) / sigma, xi))
+        ),
         closed_form={
             (0, 0): lambda sigma, xi: (1 / sigma) ** 2 / (1 + 2 * xi),
             (0, 1): lambda sigma, xi: (1 / sigma) / ((1 + xi) * (1 + 2 * xi)),

@@ -103,6 +103,8 @@ class Family:
     sample: Formula  # (key, shape, ...)
     shape: Shape | None = None  # of a univariate family
     cdf: Formula | None = None  # (x, ...)
+    # (x, ...): the logs of P(X <= x) and P(X > x), as a shortcut past the quadrature.
+    log_tails: Callable[..., tuple[Array, Array]] | None = None
     # Shortcuts past the quadrature, for the second and the third moments of the score.
     closed_form: Entries | None = None
     skew_form: Entries | None = None

@@ -94,6 +94,7 @@ def _located(
             kinks=standard.kinks,
         ),
         cdf=lambda x, *at: jnp.exp(standard.log_cdf(to_standard(x, *at))),
+        log_tails=lambda x, *at: standard.log_tails(to_standard(x, *at)),
         closed_form=form(standard.information),
         skew_form=form(standard.skewness),
         censored_form=censored_form if standard.has_light_tails else None,

@@ -51,6 +51,9 @@ class Standard:
             self.has_light_tails,
         )
 
+    def log_tails(self, y: Array) -> tuple[Array, Array]:
+        return self.log_cdf(y), self.log_survival(y)
+
     def moments(self, order: int) -> tuple[float, ...]:
         return self.information if order == 2 else self.skewness
 

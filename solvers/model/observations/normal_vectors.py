@@ -32,7 +32,7 @@ def contribution(
     family: FamilyInfo, arguments: Sequence[Node], statement: Statement
 ) -> Contribution:
     mean, covariance = without_dead_rows(arguments, statement.constants)
-    rows, size = _shape(mean, covariance, statement)
+    rows, size = vector_shape(mean, covariance, statement)
     pointer = statement.pointer
     variances = graph.take(covariance, lambda at: np.diagonal(at, axis1=-2, axis2=-1)[..., None])
     sizes = graph.operate("*", variances, _transposed(variances))
@@ -58,7 +58,7 @@ def _transposed(node: Node) -> Node:
     return graph.take(node, lambda positions: positions.swapaxes(-1, -2))
 
 
-def _shape(mean: Node, covariance: Node, statement: Statement) -> tuple[Shape, int]:
+def vector_shape(mean: Node, covariance: Node, statement: Statement) -> tuple[Shape, int]:
     if statement.limits:
         raise statement.refusal("A multi_normal vector cannot be censored or truncated.")
     if len(covariance.shape) not in (2, 3) or covariance.shape[-1] != covariance.shape[-2]:
@@ -148,13 +148,13 @@ class _LocalPrecision:
         *groups, _, points = vector[0].shape
         if self._metric.sides == 1:
             rows = vector[0].reshape(*groups, len(precision), -1, self._size, points)
-            product = _apply(precision, rows)
+            product = apply_precision(precision, rows)
         else:
             product = _sandwich(precision, vector[0].reshape(*groups, *precision.shape[:3], points))
         return {0: self._weight * product.reshape(*groups, -1, product.shape[-1])}
 
 
-def _apply(precision: Array, rows: Array) -> Array:
+def apply_precision(precision: Array, rows: Array) -> Array:
     if (size := precision.shape[1]) > _LONGEST_UNROLLED_SUM:
         return jnp.einsum("rijz,...rmjz->...rmiz", precision, rows)
     first, *rest = (precision[:, None, :, j] * rows[..., j, None, :] for j in range(size))
@@ -162,4 +162,4 @@ def _apply(precision: Array, rows: Array) -> Array:
 
 
 def _sandwich(precision: Array, matrix: Array) -> Array:
-    return _apply(precision, _apply(precision, matrix).swapaxes(-2, -3))
+    return apply_precision(precision, apply_precision(precision, matrix).swapaxes(-2, -3))

@@ -1,7 +1,8 @@
 """What every kind of observation has: a count, and limits that truncate or censor it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,12 +26,20 @@ _ORDERED = [
 ]
 
 
+class Design(NamedTuple):
+    """Counts by row, and limits, that come from data."""
+
+    count: Floats
+    limits: dict[str, Floats]
+
+
 @dataclass(frozen=True)
 class Statement:
     spec: ObservationSpec
     position: int
     scope: Scope
     constants: dict[str, Floats]  # the model's, to which this adds
+    design: Design | None = None
 
     @property
     def pointer(self) -> str:
@@ -38,7 +47,12 @@ class Statement:
 
     @cached_property
     def count(self) -> Node:
-        return self.constant("count", np.array(float(self.spec.count)))
+        count = self.design.count if self.design else np.array(float(self.spec.count))
+        return self.constant("count", count)
+
+    @cached_property
+    def truncated(self) -> "Statement":
+        return replace(self, spec=self.spec.uncensored)
 
     def constant(self, label: str, value: Floats) -> Node:
         """Pass a number to the compiled programs, so that changing it compiles nothing."""
@@ -48,6 +62,8 @@ class Statement:
 
     @cached_property
     def limits(self) -> dict[str, Floats]:
+        if self.design:
+            return {name: self.design.limits[name] for name in LIMITS if name in self.design.limits}
         given = {name: getattr(self.spec, name) for name in LIMITS}
         limits = {name: self._limit(name, v) for name, v in given.items() if v is not None}
         if len({limit.shape for limit in limits.values()} - {()}) > 1:

@@ -49,7 +49,7 @@ def rows_of(
     rule, skew_rule = (_rule(name, order, limits, is_past_closed_form) for order in (2, 3))
     forms, last = {order: formulas.form(order) or {} for order in (2, 3)}, len(arguments) - 1
     if rule is None and domains[last] == Domain.PROBABILITY:
-        arguments[last] = _either_outcome(arguments[last])
+        arguments[last], _ = either_outcome(arguments[last])
     if rule is None and (link := arguments[last].function_name) in formulas.links:
         name = f"{name} {link}"
         forms = {n: {(last,) * n: formula} for n, formula in enumerate(formulas.links[link], 2)}
@@ -118,15 +118,16 @@ def _is_log_linear(node: Node) -> bool:
     return node.function_name == "exp" and node.size > 1 and graph.is_affine(node.inputs[0])
 
 
-def _either_outcome(p: Node) -> Node:
-    """Return p or 1 - p, which carry the same information, in a form that does not round to 1."""
+def either_outcome(p: Node) -> tuple[Node, bool]:
+    """Return p or 1 - p, in a form that does not round to 1, and whether it is the latter."""
     first, last = (p.inputs[0], p.inputs[-1]) if p.inputs else (p, p)
     if p.function_name == "-" and first == _ONE:
-        return _either_outcome(last)
+        either, is_complement = either_outcome(last)
+        return either, not is_complement
     if p.function_name == "negative" and first.function_name == "expm1":
-        return graph.apply(FUNCTIONS["exp"], *first.inputs)
+        return graph.apply(FUNCTIONS["exp"], *first.inputs), True
     if p.function_name == "/" and last.function_name == "+" and _ONE in last.inputs:
         odds = last.inputs[last.inputs[0] == _ONE]
         if odds.function_name == "exp" and first in (_ONE, odds):
-            return graph.apply(FUNCTIONS["inv_logit"], *odds.inputs)
-    return p
+            return graph.apply(FUNCTIONS["inv_logit"], *odds.inputs), first == _ONE
+    return p, False

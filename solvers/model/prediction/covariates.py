@@ -26,9 +26,7 @@ class Covariates:
     ) -> None:
         """`role` is the field of the request that holds `at`, and marks the new constants."""
         spec, self._model, self._role = model.spec, model, role
-        # What is predicted is the outcome itself, which no test or detector cuts short.
-        uncensored = {"censor_below": None, "censor_above": None}
-        chosen = [(spec.observations or [])[k].model_copy(update=uncensored) for k in positions]
+        chosen = [(spec.observations or [])[k].uncensored for k in positions]
         used = _names_in(chosen, spec.definitions)
         self.used = [name for name in spec.constants if name in used]
         self.by_row = [name for name in self.used if spec.constants[name].size > 1]

@@ -2,25 +2,23 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from jax import Array
 
 from solvers.model.expressions import graph
 from solvers.model.expressions.graph import ExpressionError, Node, Shape
 from solvers.model.expressions.parser import parse_distribution
-from solvers.model.families import FORMULAS
 from solvers.model.model import Model
+from solvers.model.observations.laws import Component, Named
 from solvers.model.observations.read import read_observation
-from solvers.model.observations.rules import lane_numbers
 from solvers.model.observations.statement import Statement
 from solvers.model.observations.zeros import without_dead_rows
 from solvers.model.prediction.covariates import Covariates
-from solvers.model.quadrature.density import Density
 from solvers.model.terms import Condition
 from solvers.model.written.rule import WrittenDensity
 from solvers.model.written.term import read_density
@@ -29,43 +27,10 @@ from solvers.spec.errors import Refusal, listed, pointer_to, quoted, suggestion
 from solvers.spec.families import FAMILIES
 from solvers.spec.model import ObservationSpec
 from solvers.spec.priors import PredictiveCriterion
-from solvers.spec.status import Status
 
 MULTI_NORMAL = "multi_normal"
 _ROW_OR_AT = " Give either a row of the model, or new covariates."
 _PICK = re.compile(r"\s*(\w+)\s*(?:\[\s*(\d{1,9})\s*\]\s*)?")
-
-
-@dataclass(frozen=True)
-class Named:
-    """A family as a law: its inputs are its arguments, and then any limits that truncate it."""
-
-    family: str
-    limits: tuple[str, ...] = ()
-
-    @property
-    def most_modes(self) -> int:
-        return 2 if self.family == "von_mises" else 1  # the cut in the circle may split it
-
-    @property
-    def lane_numbers(self) -> int:
-        return lane_numbers(anchors=self.most_modes, scores=2)
-
-    def density(self, inputs: Sequence[Array], varying: Sequence[int]) -> tuple[Density, Status]:
-        shape, count = FORMULAS[self.family].shape, len(inputs) - len(self.limits)
-        assert shape is not None
-        ends = dict(zip(self.limits, inputs[count:], strict=True))
-        return shape.density(inputs[:count], varying, **ends), Status.OK
-
-
-class Component(NamedTuple):
-    law: Named | WrittenDensity
-    arguments: tuple[Node, ...]
-    inputs: tuple[Node, ...]  # of the law
-
-    @property
-    def varying(self) -> tuple[int, ...]:
-        return tuple(a for a, node in enumerate(self.arguments) if node.parameters)
 
 
 class NewObservation(NamedTuple):
@@ -75,7 +40,7 @@ class NewObservation(NamedTuple):
     warnings: list[str]
 
 
-class _Rows(NamedTuple):
+class Rows(NamedTuple):
     shape: Shape
     component: Component  # of every row at once
 
@@ -85,13 +50,9 @@ def read_new_observation(model: Model, spec: PredictiveCriterion, role: str) -> 
     pointer = pointer_to(role, "observation")
     picks = _picks(model, spec, pointer)
     covariates = Covariates(model, [position for position, _ in picks], spec.at, role)
-    try:
+    with rereading(role):
         statements = covariates.statements()
-        read = [_read(statement, covariates) for statement in statements]
-    except (Refusal, ExpressionError) as fault:
-        detail = fault.detail if isinstance(fault, Refusal) else f"{fault}."
-        detail = f"With the values in `at`, the observation cannot be read. {detail}"
-        raise Refusal("invalid_observation", detail, pointer_to(role, "at")) from None
+        read = [read_rows(statement, covariates) for statement in statements]
 
     if covariates.resized and not any(rows.shape for rows, _ in read):
         detail = "The observation has no rows for `at` to replace. Give each constant whole."
@@ -115,7 +76,7 @@ def read_new_observation(model: Model, spec: PredictiveCriterion, role: str) -> 
         is_joint = spec.region == "hpd" and rows.component.law != Named(MULTI_NORMAL)
         if row is None and len(components) + count > (limits.COMPONENTS if is_joint else 1):
             raise _several_rows(name, count, covariates, spec, role)
-        components += [_row_of(rows, k) for k in (range(count) if row is None else [row])]
+        components += [row_of(rows, k) for k in (range(count) if row is None else [row])]
     remedy = "Pick fewer rows."
     limits.require_within(len(components), limits.COMPONENTS, "components", remedy, pointer)
 
@@ -132,8 +93,26 @@ def read_new_observation(model: Model, spec: PredictiveCriterion, role: str) -> 
     return NewObservation(extended, components, picked, warnings)
 
 
+@contextmanager
+def rereading(role: str) -> Iterator[None]:
+    try:
+        yield
+    except (Refusal, ExpressionError) as fault:
+        detail = fault.detail if isinstance(fault, Refusal) else f"{fault}."
+        detail = f"With the values in `at`, the observation cannot be read. {detail}"
+        raise Refusal("invalid_observation", detail, pointer_to(role, "at")) from None
+
+
+def pick(text: str, names: Sequence[str], pointer: str) -> tuple[int, int | None]:
+    """Return the position of a statement, and its row if one is named."""
+    match = _PICK.fullmatch(text)
+    if not match or match[1] not in names:
+        detail = f"{quoted(text)} is not an observation or a row. {suggestion(text, names)}"
+        raise Refusal("unknown_name", detail, pointer)
+    return names.index(match[1]), None if match[2] is None else int(match[2])
+
+
 def _picks(model: Model, spec: PredictiveCriterion, pointer: str) -> list[tuple[int, int | None]]:
-    """Return the position of each statement, and its row if one is named."""
     if model.spec.observations is None:
         detail = (
             "A predictive prior needs the distribution of the next observation, which the "
@@ -149,17 +128,13 @@ def _picks(model: Model, spec: PredictiveCriterion, pointer: str) -> list[tuple[
         raise Refusal("observation_needed", detail, pointer)
     picks = []
     for text in given or continuous or names:
-        match = _PICK.fullmatch(text)
-        if not match or match[1] not in names:
-            detail = f"{quoted(text)} is not an observation or a row. {suggestion(text, names)}"
-            raise Refusal("unknown_name", detail, pointer)
-        if match[1] not in continuous:
+        picks.append(pick(text, names, pointer))
+        if (name := names[picks[-1][0]]) not in continuous:
             detail = (
-                f"{match[1]} is discrete, and predictive matching needs a continuous observation: "
+                f"{name} is discrete, and predictive matching needs a continuous observation: "
                 "the coverage of a count moves in steps, which no prior removes. "
             ) + (f"Choose from: {listed(continuous)}." if continuous else "Use `jeffreys`.")
             raise Refusal("discrete_observation", detail, pointer)
-        picks.append((names.index(match[1]), None if match[2] is None else int(match[2])))
     for (first, row), (second, other) in combinations(picks, 2):
         if first == second and (row == other or None in (row, other)):
             detail = f"A row of {names[first]} is listed twice. Name each component once."
@@ -176,7 +151,7 @@ def _is_discrete(observation: ObservationSpec, model: Model) -> bool:
     return FAMILIES[parse_distribution(observation.distribution, model.scope, "")[0]].discrete
 
 
-def _read(statement: Statement, covariates: Covariates) -> tuple[_Rows, list[Condition]]:
+def read_rows(statement: Statement, covariates: Covariates) -> tuple[Rows, list[Condition]]:
     law: Named | WrittenDensity
     if statement.spec.distribution is None:
         rule, shape, arguments, inputs, conditions = read_density(statement)
@@ -197,7 +172,7 @@ def _read(statement: Statement, covariates: Covariates) -> tuple[_Rows, list[Con
         replace(c, value=covariates.adopted(c.value), complaint=f"{c.complaint}, for the new one")
         for c in conditions
     ]
-    return _Rows(shape, component), conditions
+    return Rows(shape, component), conditions
 
 
 def _require_predictable(
@@ -229,7 +204,7 @@ def _several_rows(
     return Refusal("observation_needed", detail, pointer_to(role, "observation"))
 
 
-def _row_of(rows: _Rows, row: int) -> Component:
+def row_of(rows: Rows, row: int) -> Component:
     law, *lists = rows.component
     if law == Named(MULTI_NORMAL):
         (matrix,) = rows.component.arguments

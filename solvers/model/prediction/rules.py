@@ -18,7 +18,8 @@ from solvers.model.expressions.evaluate import Values, evaluate
 from solvers.model.expressions.functions import Function
 from solvers.model.expressions.graph import Node, Op
 from solvers.model.families import FORMULAS
-from solvers.model.prediction.observation import MULTI_NORMAL, Component, Named
+from solvers.model.observations.laws import Component, Named
+from solvers.model.prediction.observation import MULTI_NORMAL
 from solvers.model.quadrature.joint import DEGREE, within_joint_contours
 from solvers.model.quadrature.regions import Shares, above_quantiles, within_contours
 from solvers.model.special import ROUNDING

@@ -23,8 +23,8 @@ from solvers.model.expressions.graph import Node, Op
 from solvers.model.families import FORMULAS
 from solvers.model.families.family import Symmetry
 from solvers.model.model import Model
+from solvers.model.observations.laws import Component, Named
 from solvers.model.piecewise import TERMS, Samples, fit_pieces
-from solvers.model.prediction.observation import Component, Named
 from solvers.model.prediction.rules import Integrated
 from solvers.model.programs import compiled, unfused
 from solvers.model.quadrature.regions import Shares

@@ -80,6 +80,17 @@ def skewness_of(density: Density) -> Integral:
     return Integral({t: moment(*t) for t in triples}, stop_gradient(error), status, chances)
 
 
+def log_masses(density: Density) -> tuple[dict[int, Array], Array]:
+    """Return the log of the weight's integral over each zone, and a status."""
+    # A score that is nil keeps any trouble with the true ones out of the integral.
+    density = density._replace(scores=lambda y: [jnp.zeros_like(y)])
+    arms = lay_out(density)
+    sums = integrate(density, arms, ())
+    zones = [OBSERVED, ABOVE] if density.censor_above is not None else [OBSERVED]
+    masses = {z: jnp.where(arms.zone == z, sums.products[0, 0], 0).sum(axis=0) for z in zones}
+    return {z: arms.top[0] + jnp.log(masses[z]) for z in zones}, sums.status.max(axis=0)
+
+
 def _by_zone(density: Density, arms: Arms, pairs: Sequence[tuple[int, int]] = ()) -> _Zones:
     sums = integrate(density, arms, pairs)
     zones = [OBSERVED]

@@ -23,6 +23,7 @@ from solvers.model.tangents import Outcome
 from solvers.model.written import features
 from solvers.model.written.logarithms import LOG_ABOVE_LOWER, LOG_BELOW_UPPER, Ends, stabilised
 from solvers.model.written.scalars import placeholder
+from solvers.spec.model import LIMITS
 from solvers.spec.status import Status
 
 OUTCOME = Node(Op.VARIABLE, (), payload="outcome")
@@ -47,6 +48,31 @@ class WrittenDensity:
         return lane_numbers(
             max(len(self._components), 2) + cuts, len(self.arguments) * (self.order - 1)
         )
+
+    @property
+    def limits(self) -> tuple[str, ...]:
+        """The names of the last inputs."""
+        return tuple(filter(self._has, LIMITS))
+
+    @cached_property
+    def shifts(self) -> list[int]:
+        """The inputs that only move the density along, which changes none of its integrals."""
+        free = () if self.limits or self.discrete else range(len(self.names))
+        return [k for k in free if features.is_location(placeholder(k), self.body, OUTCOME)]
+
+    def log_weight_at(self, x: Array, inputs: Sequence[Array]) -> Array:
+        values = dict(zip(self.names, inputs, strict=True))
+        placed = self._placed(values, self._coordinate(x, values))[0] | {OUTCOME.payload: x}
+        return evaluate([self._log_density], placed)[0]
+
+    def log_span(self, inputs: Sequence[Array]) -> Array:
+        """Return the constant by which the weight of the coordinate exceeds its log density."""
+        return jnp.zeros(1) if None in self._ends else jnp.log(inputs[-1] - inputs[-2])
+
+    def cut_at(self, x: Array, inputs: Sequence[Array]) -> tuple[Density, Array]:
+        density, fault = self.density(inputs, [0])
+        cut = self._coordinate(x, dict(zip(self.names, inputs, strict=True)))
+        return density._replace(censor_above=cut), fault
 
     def _has(self, limit: str) -> bool:
         return placeholder(limit).payload in self.names
@@ -159,9 +185,11 @@ class WrittenDensity:
 
     def _limit(self, name: str, values: dict[str, Array]) -> Array | None:
         """Return a limit in the coordinate."""
-        if not self._has(name):
-            return None
-        x = values[placeholder(name).payload]
+        return (
+            self._coordinate(values[placeholder(name).payload], values) if self._has(name) else None
+        )
+
+    def _coordinate(self, x: Array, values: dict[str, Array]) -> Array:
         if self._ends == (None, None):
             return x
         y = jnp.zeros_like(x)

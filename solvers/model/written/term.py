@@ -13,7 +13,6 @@ from solvers.model.observations.zeros import without_dead_rows
 from solvers.model.skewness import EntrywiseSkewness
 from solvers.model.terms import Condition, Contribution, Term
 from solvers.model.written.features import (
-    is_location,
     kink_equations,
     kinks,
     needs_positive_outcome,
@@ -36,10 +35,8 @@ def written_density(statement: Statement) -> Contribution:
     rule, shape, arguments, inputs, conditions = read_density(statement)
     if rule is None:
         return Contribution([], conditions)
-    # A shift changes no information, so rows that differ only by one are integrated once.
-    for index in () if statement.limits or rule.discrete else range(len(inputs)):
-        if is_location(placeholder(index), rule.body, OUTCOME):
-            inputs[index] = graph.number(0)
+    for index in rule.shifts:  # rows that differ only by one are integrated once
+        inputs[index] = graph.number(0)
     pairs, triples = (
         tuple(
             (at, statement.count) for at in combinations_with_replacement(range(len(arguments)), n)

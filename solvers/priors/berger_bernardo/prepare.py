@@ -16,6 +16,7 @@ from solvers.priors.berger_bernardo.margins import Margins
 from solvers.priors.berger_bernardo.prior import Coupled, CoupledPrior
 from solvers.priors.berger_bernardo.ratios import Minors, Ratios
 from solvers.priors.berger_bernardo.survey import Survey
+from solvers.priors.closed_form import by_rule
 from solvers.priors.interpolated import InterpolatedPrior
 from solvers.priors.prior import Prior
 from solvers.priors.reference import centre_and_scale, resolved_reference
@@ -63,7 +64,8 @@ def reference_prior(spec: ReferenceSpec, model: Model, interest: str | list[str]
             f"{finding}. The echo has the `boxes` that were used. Give your own to choose."
         )
     parts = model, spec, Coupled(factors, margins), survey.inputs, warnings
-    return CoupledPrior(*parts, survey.report.convergence(depends), is_smooth, factors=separable)
+    convergence, jeffreys = survey.report.convergence(depends), by_rule("jeffreys", model.formulas)
+    return CoupledPrior(*parts, convergence, is_smooth, factors=separable, cheaper=jeffreys)
 
 
 def _in_whole_blocks(coupled: np.ndarray, minors: Minors) -> np.ndarray:

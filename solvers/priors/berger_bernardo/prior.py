@@ -90,6 +90,9 @@ class CoupledPrior(InterpolatedPrior):
         spread = (np.broadcast_to(a.reshape(shape), points.shape).ravel() for a in limits[:3])
         return factors.plus(Estimates(*spread)).within(tolerance)
 
+    def evaluate_scattered(self, points: Points, tolerance: float) -> Estimates:
+        return self.evaluate(points, tolerance)
+
     def settle(self, attempt: Attempt, theta: Floats, tolerance: float) -> Estimates:
         """Tighten the quadrature once. What error then remains is that of the limit."""
         estimates = refined(attempt, theta, tolerance, _TIGHTENING, tolerance / _TIGHTENING)

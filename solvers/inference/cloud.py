@@ -1,0 +1,107 @@
+"""The whole posterior as weighted points: for prediction, and for an interest that has no chart."""
+
+import numpy as np
+
+from solvers.inference.climb import Height, Sites
+from solvers.inference.landscape import Target
+from solvers.inference.marginal import Quantiles, scales, unmet, with_neighbours
+from solvers.inference.nodes import Rule, Unreliable
+from solvers.inference.weights import weigh
+from solvers.spec.fields import Floats
+
+_WIDE_GAP = 10  # times that of a smooth curve, since points give a rough slope
+_BINS = 100
+
+
+class Cloud:
+    def __init__(self, target: Target, mode: Sites, rule: Rule) -> None:
+        self._target, self._mode, self.rule = target, mode, rule
+        self._use(rule.first_levels[0])
+
+    def _use(self, level: int) -> None:
+        self._level, (self.nodes,) = level, self.rule.nodes(self._target.guide, self._mode, [level])
+        if not len(self.nodes.x):
+            raise Unreliable("its density could not be computed")
+        self.weighed = weigh(self._target, self.nodes)
+        self.theta, self.weights = (
+            self._target.guide.theta(self.nodes.x),
+            self.weighed.probabilities,
+        )
+
+    def refine(self, excess: float) -> bool:
+        level = self.rule.finer(self._level, excess, self.nodes)
+        if level is not None:
+            self._use(level)
+        return level is not None
+
+    def diagnostics(self) -> dict[str, float]:
+        return self.rule.diagnostics(self.nodes._replace(log_weight=self.weighed.log_weight))
+
+    @property
+    def parts(self) -> Floats:
+        """The weights in each replicate, on the rim, in the prior's gaps, and times its error."""
+        replicates = np.arange(self.rule.replicates)[:, None] == self.nodes.replicate
+        others = [self.nodes.is_rim, self.weighed.status != 0, self.weighed.error]
+        return np.asarray(np.vstack([replicates, *others]) * self.weights)
+
+    @np.errstate(all="ignore")
+    def quantiles(self, interest: Height, levels: Floats, tolerance: float) -> Quantiles:
+        around, gap = with_neighbours(levels)
+        every, gap = around[1], _WIDE_GAP * gap
+        while True:
+            values = interest(self.nodes.x)
+            if self.weights[np.isnan(values)].sum() > 1e-3 * tolerance * gap.min():
+                raise Unreliable(
+                    "the interest is undefined on part of the posterior. Bound the parameters"
+                )
+            order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+            below = np.cumsum(self.weights[order]) - self.weights[order] / 2
+            low, found, high = (
+                np.interp(every + k * gap, below, values[order]) for k in (-1, 0, 1)
+            )
+            spread, scale = scales(found, found[-3:])
+            slope = (high - low) / (2 * gap)
+            # Near each level too, so that no chance agreement of the replicates ends the work.
+            error, fixed = np.max(
+                [
+                    self._errors(
+                        order, np.searchsorted(below, every + k * gap / 3), every + k * gap / 3
+                    )
+                    for k in (-1, 0, 1)
+                ],
+                axis=0,
+            )
+            excess = float(((error - fixed) * slope / (tolerance * scale))[:-3].max())
+            if excess <= 1:
+                return Quantiles(found[:-3], ((error + fixed) * slope)[:-3], spread)
+            if not self.refine(excess):
+                raise Unreliable(unmet(tolerance * excess))
+
+    def density(self, interest: Height, at: Floats | None) -> tuple[Floats, Floats]:
+        """Return a histogram, whose bins hold equal probabilities."""
+        values = np.nan_to_num(interest(self.nodes.x), nan=np.inf)
+        order, levels = np.argsort(values), np.linspace(0.001, 0.999, _BINS + 1)
+        edges = np.interp(levels, np.cumsum(self.weights[order]), values[order])
+        with np.errstate(all="ignore"):
+            centres, density = (edges[1:] + edges[:-1]) / 2, np.diff(levels) / np.diff(edges)
+        return (
+            (centres, density)
+            if at is None
+            else (at, np.interp(at, centres, density, np.nan, np.nan))
+        )
+
+    def _errors(self, order: np.ndarray, counts: np.ndarray, levels: Floats) -> Floats:
+        """Return the errors in probability that a finer rule would reduce, and those it would not."""
+        sums = np.cumsum(self.parts[:, order], axis=1)
+        *_, rim, _, prior = sums[:, -1]
+        moved = sums[:, np.clip(counts - 1, 0, len(order) - 1)] - levels * sums[:, -1:]
+        count = self.rule.replicates
+        scatter = (
+            self.rule.caution
+            * count
+            * np.linalg.norm(moved[:count] - moved[:count].mean(axis=0), axis=0)
+        )
+        step = self.weights[order[np.clip(counts, 0, len(order) - 1)]] / 2
+        return np.array(
+            [scatter + rim + step, np.abs(moved[-2]) + 2 * prior * levels * (1 - levels)]
+        )

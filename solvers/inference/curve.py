@@ -1,0 +1,141 @@
+"""A distribution on a line, from the log of its density at a few uneven places."""
+
+from functools import cached_property
+
+import numpy as np
+
+from solvers.spec.fields import Floats
+
+_ORDER = 8
+_CELLS = 64  # in each interval, over which the log density is taken as linear
+_NIL = 32.0  # how far below the smallest tail a density is no longer interpolated
+
+
+def masses_at(places: Floats, logs: Floats) -> Floats:
+    """Return roughly the probability that goes with each place."""
+    cells = np.diff(places)
+    masses = np.nan_to_num(np.exp(logs - np.nanmax(logs))) * (np.r_[0, cells] + np.r_[cells, 0])
+    return np.asarray(masses / masses.sum())
+
+
+class Tabulated:
+    """A density on cells, with the shape (intervals, points), whose logarithm is linear in each."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, places: Floats, logs: Floats) -> None:
+        self.places, self.logs = (np.append(a[:, :-1], a[-1, -1]) for a in (places, logs))
+        self._rises = np.clip(np.nan_to_num(np.diff(logs), nan=1e-12), -700, 700)
+        self._rises[np.abs(self._rises) < 1e-12] = 1e-12
+        larger, fall = np.exp(np.maximum(logs[:, 1:], logs[:, :-1])), -np.abs(self._rises)
+        cells = np.diff(places) * larger * np.expm1(fall) / fall
+        self.intervals, self.total = cells.sum(axis=1), float(cells.sum())
+        self._cells = cells.ravel() / self.total
+        self._below = np.r_[0, np.cumsum(self._cells)]
+
+    @np.errstate(all="ignore")
+    def quantile(self, levels: Floats) -> Floats:
+        cell = np.clip(np.searchsorted(self._below, levels) - 1, 0, len(self._cells) - 1)
+        share = np.clip(np.nan_to_num((levels - self._below[cell]) / self._cells[cell]), 0, 1)
+        rise = self._rises.ravel()[cell]
+        within = np.clip(np.log1p(share * np.expm1(rise)) / rise, 0, 1)
+        return np.asarray(self.places[cell] + within * np.diff(self.places)[cell])
+
+    def below(self, places: Floats) -> Floats:
+        cell = np.clip(np.searchsorted(self.places, places) - 1, 0, len(self._cells) - 1)
+        within = np.clip((places - self.places[cell]) / np.diff(self.places)[cell], 0, 1)
+        rise = self._rises.ravel()[cell]
+        return np.asarray(
+            self._below[cell] + self._cells[cell] * np.expm1(within * rise) / np.expm1(rise)
+        )
+
+    def density(self, places: Floats) -> Floats:
+        logs = np.interp(places, self.places, np.maximum(self.logs, -1e3), np.nan, np.nan)
+        return np.asarray(np.exp(logs) / self.total)
+
+
+class Curve:
+    """Each interval has the polynomial through the nearest places. A shorter one gives its error."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, places: Floats, logs: Floats, smallest_tail: float) -> None:
+        """`logs` is -inf where the density is zero, and NaN where it is not known."""
+        self.places, self._is_unknown, self.peak = places, np.isnan(logs), np.nanmax(logs)
+        self._logs = logs = np.where(self._is_unknown, -np.inf, logs - self.peak)
+        self._is_usable = logs > np.log(smallest_tail) - _NIL
+        self._fine = places[:-1, None] + np.diff(places)[:, None] * np.linspace(0, 1, _CELLS + 1)
+        long, short, self._is_smooth = self._interpolated()
+        self._long, self.table = long, Tabulated(self._fine, long)
+        self.rough = Tabulated(self._fine[:, ::2], short[:, ::2])
+        self._gaps = np.nan_to_num(np.abs(np.exp(long) - np.exp(short))).mean(axis=1)
+
+    @cached_property
+    def masses(self) -> Floats:
+        return masses_at(self.places, self._logs)
+
+    @property
+    def known_range(self) -> Floats:
+        """That of the places at which the density is interpolated."""
+        smooth = np.flatnonzero(self._is_smooth)
+        return self.places[[smooth[0], smooth[-1] + 1]]
+
+    def tilted(self, changes: Floats) -> Tabulated:
+        """Return the table with these changes in the logs at the places."""
+        return Tabulated(self._fine, self._long + np.interp(self._fine, self.places, changes))
+
+    @cached_property
+    def interval_errors(self) -> Floats:
+        # A stretch with no values, between two with some, may hold as much as they suggest.
+        known = self.places[~self._is_unknown], np.maximum(self._logs[~self._is_unknown], -1e3)
+        guess = np.interp(self.places, *known, -np.inf, -np.inf)
+        widths, ends = np.diff(self.places), np.exp(np.maximum(guess[1:], guess[:-1]))
+        errors = np.maximum(
+            self._gaps * widths, np.abs(self.table.intervals - self.rough.intervals)
+        )
+        return np.asarray(np.where(self._is_smooth, errors, ends * widths) / self.table.total)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def beyond(self) -> Floats:
+        """The probability past each end of what is known, if the density goes on falling."""
+        known, masses = np.flatnonzero(~self._is_unknown), []
+        for last, before in (known[0], known[1:2]), (known[-1], known[-2:-1]):
+            fall = (self._logs[before] - self._logs[last]) / np.abs(
+                self.places[before] - self.places[last]
+            )
+            masses.append(np.exp(self._logs[last]) / np.fmax(fall, 1e-3).min(initial=np.inf))
+        return np.array(masses) / self.table.total
+
+    @property
+    def is_cut_off(self) -> np.ndarray:
+        """Whether the density cannot be computed past each end."""
+        return self._is_unknown[[0, -1]]
+
+    @property
+    def is_edge(self) -> np.ndarray:
+        """Whether the density has a value at just one end of each interval."""
+        return np.asarray(np.isfinite(self._logs[1:]) != np.isfinite(self._logs[:-1]))
+
+    def _interpolated(self) -> tuple[Floats, Floats, np.ndarray]:
+        places, logs, first = self.places, self._logs, np.arange(len(self.places) - 1)
+        run = np.cumsum(~self._is_usable)
+        near = first[:, None] + np.arange(2 - _ORDER, _ORDER)
+        inside = np.clip(near, 0, len(places) - 1)
+        is_member = (near == inside) & self._is_usable[inside] & (run[inside] == run[first, None])
+        is_member &= (self._is_usable[:-1] & self._is_usable[1:])[:, None]
+        middle = self._fine[:, _CELLS // 2, None]
+        distance = np.where(is_member, np.abs(places[inside] - middle), np.inf)
+        nearest = np.take_along_axis(inside, np.argsort(distance, axis=1)[:, :_ORDER], axis=1)
+        count = np.minimum(is_member.sum(axis=1), _ORDER)[:, None]
+
+        x, differences = places[nearest], logs[nearest]
+        long, short, product = np.zeros_like(self._fine), np.zeros_like(self._fine), 1.0
+        for k in range(_ORDER):
+            term = np.where(k < count, differences[:, :1] * product, 0)
+            long, short = long + term, short + np.where(k < np.maximum(count - 2, 2), term, 0)
+            differences = np.diff(differences) / (x[:, k + 1 :] - x[:, : _ORDER - k - 1])
+            product = product * (self._fine - x[:, k, None])
+        # At an edge, or where a polynomial runs wild, a chord holds the place until it is halved.
+        ends = np.maximum(logs, -1e3)
+        chord = ends[:-1, None] + np.diff(ends)[:, None] * np.linspace(0, 1, _CELLS + 1)
+        is_smooth = (count[:, 0] > 3) & (np.abs(long - short).max(axis=1) < 1)
+        return *(np.where(is_smooth[:, None], each, chord) for each in (long, short)), is_smooth

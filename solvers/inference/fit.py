@@ -1,0 +1,104 @@
+"""What the data alone say: the reference point, and the maximum of the likelihood."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.inference.climb import Sites, climb
+from solvers.inference.landscape import Landscape, natural_bounds
+from solvers.inference.modes import find_modes, polished
+from solvers.model.likelihood.sample import Sample
+from solvers.model.model import Model
+from solvers.priors.closed_form import by_rule
+from solvers.spec import limits
+from solvers.spec.fields import Floats
+
+_REFERENCE_DIGITS = 5  # beyond the first of its standard error
+_NO_LOSS = 1e-7  # of log likelihood
+_ADRIFT = 300  # times the posterior's width
+_NEAR = 30  # widths
+
+
+class Fit:
+    """The mode of the likelihood times Jeffreys' prior, in unconstrained coordinates."""
+
+    def __init__(self, sample: Sample) -> None:
+        model, remedy = sample.model, "Use a smaller model."
+        most, what = limits.POSTERIOR_PARAMETERS, "parameters for a posterior"
+        limits.require_within(model.space.size, most, what, remedy, "/model/parameters")
+        self.sample, self.bounds = sample, natural_bounds(sample, needs_information=True)
+        parts = sample, self.bounds, by_rule("jeffreys", model.formulas), model.inputs
+        self._landscape = Landscape(*parts)
+        self.modes = find_modes(self._landscape)
+        self._declared = Landscape(*parts, measure=model.bounds)
+
+    @cached_property
+    def model(self) -> Model:
+        """With the mode for whatever part of its reference it does not give."""
+        model, mode = self.sample.model, self.modes.take([0])
+        if not mode.is_settled[0]:
+            return model
+        # The declared coordinates may have no mode, as where a pole of the information takes it.
+        local = polished(self._declared, mode)
+        if not (local.is_settled[0] and np.all(np.abs(local.x - mode.x) < _NEAR * mode.widths)):
+            local = polished(self._landscape, mode)
+        theta = self._landscape.theta(local.x)
+        errors = (mode.widths.T / self.bounds.stretch(theta))[:, 0]
+        errors = np.minimum(
+            errors, np.minimum(theta - self.bounds.lower, self.bounds.upper - theta)[:, 0]
+        )
+        digits = _REFERENCE_DIGITS - np.floor(np.log10(errors)).astype(int)
+        rounded = np.array(list(map(round, theta[:, 0].tolist(), digits.tolist()))) + 0.0
+        return replace(
+            model, reference=np.where(np.isnan(model.reference), rounded, model.reference)
+        )
+
+
+class Maximum(NamedTuple):
+    theta: Floats  # NaN where the likelihood only approaches its greatest value
+    log_likelihood: float
+
+
+@np.errstate(all="ignore")
+def maximum_likelihood(landscape: Landscape, mode: Sites) -> Maximum:
+    """Return the maximum that lies uphill from a posterior's mode."""
+    function, size = landscape.log_likelihood, landscape.size
+    top, held = climb(function, mode, most=6, gain=1e-3), np.zeros(size, dtype=bool)
+    for rounds in 20, 60:
+        # A bound is at infinity here, so it is tried, and not approached.
+        while (row := _best_bound(landscape, top, held)) is not None:
+            top = top.holding(row[0])[1]
+            top.x[0, row[0]], held[row[0]] = row[1], True
+            top = top._replace(height=function(top.x))
+        top = climb(function, top, most=rounds, gain=1e-9, probe=5e-4)
+        top = top._replace(height=function(top.x))
+        if _best_bound(landscape, top, held) is None and top.is_settled[0]:
+            break
+    theta = landscape.theta(top.x)[:, 0]
+    is_adrift = _is_adrift(landscape, top, mode)
+    return Maximum(np.where(is_adrift, np.nan, theta), float(top.height[0]))
+
+
+def _best_bound(landscape: Landscape, top: Sites, held: np.ndarray) -> tuple[int, float] | None:
+    ends = np.hstack([landscape.bounds.lower, landscape.bounds.upper])
+    rows, sides = np.nonzero(np.isfinite(ends) & ~held[:, None])
+    if not len(rows):
+        return None
+    trials = np.repeat(top.x, len(rows), axis=0)
+    trials[np.arange(len(rows)), rows] = ends = np.where(sides, np.inf, -np.inf)
+    values = np.nan_to_num(landscape.log_likelihood(trials), nan=-np.inf)
+    best = int(values.argmax())
+    return (int(rows[best]), ends[best]) if values[best] >= top.height[0] - _NO_LOSS else None
+
+
+def _is_adrift(landscape: Landscape, top: Sites, mode: Sites) -> np.ndarray:
+    """Flag the parameters that can move far, alone or with the climb, and lose nothing."""
+    is_free = np.isfinite(top.x[0])
+    moved = np.where(is_free, top.x[0] - mode.x[0], 0)
+    moves = np.vstack([moved * 2, np.diag(3 * mode.widths[0]), np.diag(-3 * mode.widths[0])])
+    is_level = landscape.log_likelihood(top.x + moves) >= top.height[0] - _NO_LOSS
+    has_run = is_level[0] & (np.abs(moved) > mode.widths[0])
+    is_wide = top.widths[0] > _ADRIFT * mode.widths[0]
+    return np.asarray(is_free & (has_run | is_wide | is_level[1:].reshape(2, -1).any(axis=0)))

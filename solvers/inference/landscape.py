@@ -1,0 +1,147 @@
+"""The likelihood, and its product with a prior, as densities in unconstrained coordinates."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from solvers.model.likelihood.factors import Likelihood
+from solvers.model.likelihood.sample import Sample
+from solvers.model.model import Inputs
+from solvers.model.points import Coordinate, Points
+from solvers.model.programs import compiled
+from solvers.model.space import Bounds
+from solvers.priors.closed_form import Written
+from solvers.priors.prior import LogDensity, Prior
+from solvers.spec.families import Domain
+from solvers.spec.fields import Floats
+from solvers.spec.status import Status
+
+FARTHEST_LOG = 690.0
+_RESOLUTION = 1e-13  # of the distance from a bound, relative to that bound
+_RANGES = {
+    Domain.POSITIVE: (0, np.inf),
+    Domain.PROBABILITY: (0, 1),
+    Domain.REGULAR_TAIL: (-0.5, np.inf),
+}
+
+
+def natural_bounds(sample: Sample, needs_information: bool) -> Bounds:
+    """Add to the declared bounds those of each argument that is a parameter by itself."""
+    model = sample.model
+    lower, upper = model.bounds.lower.copy(), model.bounds.upper.copy()
+    for name, domain in sample.domains:
+        if domain in _RANGES and (needs_information or domain != Domain.REGULAR_TAIL):
+            rows, (low, high) = model.space.places[name], _RANGES[domain]
+            lower[rows], upper[rows] = np.maximum(lower[rows], low), np.minimum(upper[rows], high)
+    return Bounds(lower, upper)
+
+
+class Placement(NamedTuple):
+    theta: Any
+    log_likelihood: Any
+    log_volume: Any  # NaN where a parameter is too near a bound to be told from it
+
+
+@dataclass(frozen=True)
+class Place:
+    likelihood: Likelihood
+
+    @property
+    def working_numbers(self) -> int:
+        return self.likelihood.working_numbers
+
+    def __call__(self, free: Array, inputs: Inputs, chart: Any, measure: Any) -> Placement:
+        """The volume is that in the unconstrained coordinates of the `measure`'s bounds."""
+        bounds = Bounds(*chart)
+        theta = bounds.constrain(free)
+        is_lost = jnp.zeros_like(theta, dtype=bool)
+        for bound in chart:
+            is_near = jnp.abs(theta - bound) <= _RESOLUTION * jnp.abs(bound)
+            is_lost |= jnp.isfinite(bound) & (is_near | (jnp.abs(free) > FARTHEST_LOG))
+        log_volume = -jnp.log(Bounds(*measure).stretch(theta)).sum(axis=0)
+        log_volume = jnp.where(is_lost.any(axis=0), np.nan, log_volume)
+        return Placement(theta, self.likelihood(theta, inputs), log_volume)
+
+
+class Landscape:
+    """A log density: -inf where it is zero, and NaN where it cannot be computed."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        bounds: Bounds,
+        density: LogDensity,
+        inputs: Inputs,
+        measure: Bounds | None = None,
+    ) -> None:
+        self.sample, self.bounds, self.density, self.inputs = sample, bounds, density, inputs
+        pairs = [(each.lower, each.upper) for each in (bounds, measure or bounds)]
+        self.shared = (sample.inputs, *jax.device_put(pairs))
+        self._place, self._prior = compiled(Place(sample.likelihood)), compiled(density)
+
+    @property
+    def size(self) -> int:
+        return self.sample.model.space.size
+
+    @property
+    def is_bounded(self) -> np.ndarray:
+        return self.bounds.bounded[:, 0]
+
+    def theta(self, free: Floats) -> Floats:
+        """Return the parameters, with the points last."""
+        return self.bounds.constrain(free.T)
+
+    def log_likelihood(self, free: Floats) -> Floats:
+        return self._place(free.T, *self.shared).log_likelihood
+
+    @np.errstate(all="ignore")
+    def __call__(self, free: Floats) -> Floats:
+        theta, log_likelihood, log_volume = self._place(free.T, *self.shared)
+        value, _, status, _ = self._prior(theta, self.inputs, 1.0)
+        is_zero = (value == -np.inf) & isinstance(self.density, Written)
+        total = (
+            log_likelihood + log_volume + np.where((status == Status.OK) | is_zero, value, np.nan)
+        )
+        total[total == np.inf] = np.nan
+        total[(log_likelihood == -np.inf) & ~np.isnan(log_volume)] = -np.inf
+        return total
+
+
+class Correction(NamedTuple):
+    log_ratio: Floats  # of the prior to its stand-in, and zero where it has no value
+    error: Floats
+    status: np.ndarray
+
+
+class Target:
+    """A posterior. Its `guide` has a cheap stand-in for a costly prior, and places the nodes."""
+
+    def __init__(self, sample: Sample, prior: Prior, tolerance: float) -> None:
+        self.prior, self._tolerance, self._offset = prior, tolerance, 0.0
+        bounds = natural_bounds(sample, not isinstance(prior.density, Written))
+        self.guide = Landscape(sample, bounds, prior.cheaper or prior.density, prior.inputs)
+
+    def join_at(self, centre: Floats) -> None:
+        """Scale the stand-in to equal the prior here, so that it can fill the prior's gaps."""
+        self._offset += self.correction(centre[None]).log_ratio[0]
+
+    def points(self, free: Floats) -> Points:
+        theta, labels = self.guide.theta(free), self.prior.model.space.labels
+        columns = (Coordinate(label, (row,), theta[row]) for row, label in enumerate(labels))
+        return Points(theta[:, 0], tuple(columns), is_grid=False)
+
+    def correction(self, free: Floats) -> Correction:
+        prior, count = self.prior, len(free)
+        if prior.cheaper is None or not count:
+            return Correction(np.zeros(count), np.zeros(count), np.zeros(count, dtype=int))
+        points = self.points(free)
+        found = prior.evaluate_scattered(points, self._tolerance)
+        with np.errstate(all="ignore"):
+            ratio = found.value - compiled(prior.cheaper)(points.theta(), prior.inputs, 1.0).value
+        is_known = np.isfinite(ratio)
+        ratio, error = (np.where(is_known, x, 0) for x in (ratio - self._offset, found.error))
+        return Correction(ratio, error, found.status)

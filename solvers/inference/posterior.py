@@ -1,0 +1,228 @@
+"""A proper posterior, and the ways to integrate it, the most exact first."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from solvers.inference.chains import Chains
+from solvers.inference.climb import Sites
+from solvers.inference.fit import Fit, Maximum, maximum_likelihood
+from solvers.inference.importance import Importance
+from solvers.inference.landscape import Target
+from solvers.inference.modes import find_modes, rivals, starting_sites
+from solvers.inference.nested import Nested
+from solvers.inference.nodes import Rule, Unreliable
+from solvers.inference.tails import Divergence, find_divergence
+from solvers.inference.weights import Weighed
+from solvers.priors import closed_form
+from solvers.priors.prior import Prior
+from solvers.spec.errors import Refusal, listed
+from solvers.spec.fields import Floats
+from solvers.spec.priors import PredictiveSpec, RuleSpec
+from solvers.spec.status import EXPLANATIONS, Status, fault_of
+
+T = TypeVar("T")
+RuleFor = Callable[[int | None], Rule]  # given the coordinate that is held, if there is one
+
+FEW = 4  # parameters, for quadrature
+QUADRATURE_TOLERANCE, _IMPORTANCE_TOLERANCES, _NUTS_TOLERANCE = 1e-3, (4e-3, 2e-2), 5e-2
+_PRIOR_SHARE = 0.1  # of the tolerance
+_LARGEST_GAP, _NOTED_GAP = 0.2, 1e-3  # of the smallest tail
+_RIVAL_SHARE = 1e-3  # likewise
+_PLAUSIBLE = 8.0  # a fall in log likelihood
+_NEAR_POLE = -0.4
+
+
+class Improper(Refusal):
+    pass
+
+
+class Posterior:
+    def __init__(
+        self, fit: Fit, prior: Prior, smallest_tail: float, tolerance: float | None, seed: int
+    ) -> None:
+        """With no `tolerance`, each method has its own."""
+        self.smallest_tail, self._tolerance, self.seed = smallest_tail, tolerance, seed
+        self.warnings: list[str] = []
+        aim = _PRIOR_SHARE * (tolerance or QUADRATURE_TOLERANCE)
+        # A reference prior is only a limit, which a tighter tolerance would not reach.
+        aim = max(aim, prior.spec.default_tolerance * (prior.convergence is not None))
+        self.target = Target(fit.sample, prior, aim)
+        guide, modes = self.target.guide, _modes(fit, self.target)
+        self.mode = modes.take([0])
+        self._require_values()
+        self.target.join_at(self.mode.x[0])
+        if divergence := find_divergence(self.target, self.mode):
+            raise _improper(fit, self.target, divergence)
+        self.rivals, is_cut_off = rivals(guide, modes, _RIVAL_SHARE * smallest_tail)
+        if is_cut_off.any() and guide.size > 1:
+            first, second = (
+                self.describe(x) for x in (self.mode.x[0], self.rivals.x[is_cut_off][0])
+            )
+            detail = (
+                f"The posterior has separate peaks, at {first} and at {second}. Give bounds that "
+                "keep one, as for the order of a mixture's components or for one turn of an angle."
+            )
+            raise Refusal("multimodal_posterior", detail, "/model/parameters")
+
+    @cached_property
+    def maximum(self) -> Maximum:
+        return maximum_likelihood(self.target.guide, self.mode)
+
+    def describe(self, free: Floats) -> str:
+        return self.target.prior.model.describe(self.target.guide.theta(free[None])[:, 0])
+
+    def integrate(self, begin: Callable[[RuleFor], Callable[[float], T]]) -> T:
+        """`begin` sets up a method, and returns a way to finish it within a tolerance."""
+        faults = []
+        for rule_for, tolerances in self._methods():
+            try:
+                finish = begin(rule_for)
+                for tolerance in tolerances[:-1] if self._tolerance is None else ():
+                    try:
+                        return finish(tolerance)
+                    except Unreliable:
+                        continue
+                return finish(self._tolerance or tolerances[-1])
+            except Unreliable as fault:
+                faults.append(str(fault))
+        detail = (
+            f"The posterior could not be integrated: {', and then '.join(faults)}. Raise "
+            "`tolerance`, ask for less extreme `levels`, or declare bounds that keep the model valid."
+        )
+        raise Refusal("posterior_failed", detail)
+
+    @property
+    def _order(self) -> list[int]:
+        """A bounded parameter is often a scale, given which the others are nearly normal."""
+        return list(map(int, np.argsort(~self.target.guide.is_bounded, kind="stable")))
+
+    def _methods(self) -> Iterator[tuple[RuleFor, Sequence[float]]]:
+        guide, order = self.target.guide, self._order
+
+        def free(held: int | None) -> list[int]:
+            return [row for row in order if row != held]
+
+        def nested(held: int | None) -> Rule:
+            return Nested(free(held), self.smallest_tail if held is None else 1.0)
+
+        if guide.size <= FEW:
+            yield nested, [QUADRATURE_TOLERANCE]
+            return
+        if not len(self.rivals.x):
+            yield (
+                lambda held: Importance(free(held), guide.is_bounded, self.seed),
+                _IMPORTANCE_TOLERANCES,
+            )
+        if (self._tolerance or np.inf) >= _NUTS_TOLERANCE / 5 or len(self.rivals.x):
+            yield (
+                lambda _: Chains(guide, Sites.joined([self.mode, self.rivals]), self.seed),
+                [_NUTS_TOLERANCE],
+            )
+
+    def spanning_points(self) -> Floats:
+        """Return points that cover the posterior, out to its far tails."""
+        guide, order = self.target.guide, self._order
+        few = guide.size <= FEW
+        rule = Nested(order, 1e-2) if few else Importance(order, guide.is_bounded, self.seed)
+        return rule.nodes(guide, self.mode, [-1 if few else 3])[0].x
+
+    def prior_warnings(self) -> list[str]:
+        around = self.mode.x + np.vstack([self.mode.frame[0].T, -self.mode.frame[0].T])
+        return self.target.prior.warnings_at(self.target.points(around))
+
+    def require_small_gaps(self, nodes: Weighed) -> float:
+        """Return the share of the posterior on which the prior has no value."""
+        share = float(nodes.probabilities[nodes.status != Status.OK].sum())
+        if share > _LARGEST_GAP * self.smallest_tail:
+            finding, remedy = self._gap(nodes, share)
+            detail = f"{finding} That is too much for the levels asked for. {remedy}"
+            raise Refusal("prior_has_gaps", detail, "/prior")
+        return share
+
+    def share_without_prior(self, nodes: Weighed) -> float:
+        if (share := self.require_small_gaps(nodes)) > _NOTED_GAP * self.smallest_tail:
+            note = "A stand-in took its place, and the errors include the difference."
+            self.warnings.append(f"{self._gap(nodes, share)[0]} {note}")
+        return share
+
+    def _gap(self, nodes: Weighed, share: float) -> tuple[str, str]:
+        worst = int((nodes.probabilities * (nodes.status != Status.OK)).argmax())
+        status, place = Status(nodes.status[worst]), self.describe(nodes.free[worst])
+        finding = f"The prior has no value on {100 * share:.2g}% of the posterior, as at {place}."
+        return f"{finding} {fault_of(status, 'there')}", EXPLANATIONS[status][1]
+
+    def note_hidden_bounds(self, nodes: Weighed) -> None:
+        guide = self.target.guide
+        model, theta = guide.sample.model, guide.theta(nodes.free)
+        for row in np.flatnonzero((guide.bounds.lower == -0.5) & (model.bounds.lower < -0.5)):
+            if (
+                share := nodes.probabilities[theta[row] < _NEAR_POLE].sum()
+            ) > self.smallest_tail / 5:
+                self.warnings.append(
+                    f"This prior exists only for {model.space.labels[row]} > -1/2, where the "
+                    f"information is finite, and {share:.1%} of the posterior lies within 0.1 of that."
+                )
+
+    def _require_values(self) -> None:
+        """A written prior with no value where the data are likely must not act as a bound."""
+        guide, mode = self.target.guide, self.mode
+        if not np.isfinite(mode.height[0]):
+            where = f"at {self.describe(mode.x[0])}, where the data are likely"
+        elif isinstance(guide.density, closed_form.Written):
+            moves = 2 * np.random.RandomState(0).normal(size=(256, guide.size))
+            x = mode.x + moves @ mode.frame[0].T
+            is_likely = guide.log_likelihood(x) > guide.log_likelihood(mode.x) - _PLAUSIBLE
+            is_lost = (
+                is_likely & np.isnan(guide(x)) & (np.abs(x * guide.is_bounded) < 25).all(axis=1)
+            )
+            if not is_lost.any():
+                return
+            where = f"at {self.describe(x[is_lost.argmax()])}, which the data do not exclude"
+        else:
+            return
+        detail = (
+            f"The prior has no value {where}. Give a density that is finite and not negative, or "
+            "bounds that keep the model and the prior regular."
+        )
+        raise Refusal("prior_has_gaps", detail, "/prior")
+
+
+def _modes(fit: Fit, target: Target) -> Sites:
+    guide, known = target.guide, fit.modes
+    is_informative = (
+        isinstance(guide.density, closed_form.Written) and guide.density.scalar.node.parameters
+    )
+    if not (known.is_settled.all() and np.array_equal(guide.bounds.lower, fit.bounds.lower)):
+        return find_modes(guide)
+    return find_modes(
+        guide, Sites.joined([known, starting_sites(guide)]) if is_informative else known
+    )
+
+
+def _improper(fit: Fit, target: Target, divergence: Divergence) -> Refusal:
+    model, bounds, spec = fit.sample.model, target.guide.bounds, target.prior.spec
+    ends = np.where(divergence.moves > 0, bounds.upper[:, 0], bounds.lower[:, 0])
+    moved = np.flatnonzero(divergence.moves)
+    ways = listed(f"{model.space.labels[row]} → {ends[row]:g}".replace("inf", "∞") for row in moved)
+    remedy = (
+        "Jeffreys', the independence and the flat prior fail too. Add data, bound the parameters, "
+        'or give a proper prior, as {"kind": "expression", "density": "..."}.'
+    )
+    for kind in "jeffreys", "independence", "flat":
+        density = closed_form.by_rule(kind, model.formulas)
+        if density != target.prior.density:
+            rule = Prior(
+                model, RuleSpec.model_validate({"kind": kind}), density, target.prior.inputs
+            )
+            other = Target(fit.sample, rule, 1.0)
+            mode = _modes(fit, other).take([0])
+            if np.isfinite(mode.height[0]) and not find_divergence(other, mode):
+                remedy = f'With "prior": "{kind}" it is proper.'
+                break
+    if isinstance(spec, PredictiveSpec) and spec.local and not spec.coordinates:
+        remedy += ' A tilt with "coordinates": "unconstrained" grows only as a power.'
+    detail = f"The posterior is improper: its integral diverges as {ways}. {remedy}"
+    return Improper("improper_posterior", detail, "/prior")

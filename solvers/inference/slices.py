@@ -1,0 +1,184 @@
+"""The marginal density of the interest: an integral over the other coordinates on each slice."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.inference.chart import Chart
+from solvers.inference.climb import Sites, best_of, climb
+from solvers.inference.curve import masses_at
+from solvers.inference.landscape import Target
+from solvers.inference.marginal import GAP, PRIOR, SPACING, Heights
+from solvers.inference.nested import march, stretched, unstretched
+from solvers.inference.nodes import Nodes, Rule
+from solvers.inference.weights import Weighed, scaled_weights, weigh
+from solvers.spec.fields import Floats
+
+_GUIDE, _RATIO = "guide", "ratio"
+_DEPTH = 1e-5  # of the last slice's mass, relative to the smallest tail
+
+
+class _Integrals(NamedTuple):
+    """With the slices last."""
+
+    log_mass: Floats
+    deviations: Floats
+    rim: Floats
+    gap: Floats
+    error: Floats
+
+
+class Slices:
+    """The guide is integrated finely. The prior's ratio to it is smooth, and needs few nodes."""
+
+    @np.errstate(all="ignore")
+    def __init__(
+        self, target: Target, chart: Chart, rule: Rule, smallest_tail: float, rivals: Sites
+    ) -> None:
+        self._target, self.chart, self.rule = target, chart, rule
+        self._function, row = chart.density(target.guide), chart.row
+        start = chart.start if chart.is_plain else climb(self._function, chart.start)
+        self._origin, self._width = start.x[0, row], chart.sense * start.widths[0, row]
+        self._levels = dict(zip((_GUIDE, _RATIO), rule.first_levels, strict=True))
+        lane = (np.array([x]) for x in (SPACING, 0.0, 0.0, 0, np.log(_DEPTH * smallest_tail)))
+        line = march(self._function, start, row, *lane)
+        alive = np.flatnonzero(line.sites.log_mass + line.log_cell > line.floor[0])
+        kept = np.arange(
+            max(alive.min(initial=1) - 1, 0), min(alive.max(initial=0) + 2, len(line.step))
+        )
+        self._places, self._sites = chart.sense * SPACING * line.step[kept], line.sites.take(kept)
+        self._nodes: dict[str, Nodes] = {}
+        self._integrate(list(self._levels))
+        if rivals.x.shape[1] == 1:  # on a line, a slice near each peak is all that they need
+            around = rivals.x + rivals.widths * np.arange(-5.5, 6)
+            self.add(unstretched((around.ravel() - self._origin) / self._width))
+
+    def outcome(self, places: Floats) -> Floats:
+        return self.chart.value(self._pivots(places))
+
+    @property
+    @np.errstate(all="ignore")
+    def heights(self) -> Heights:
+        guide, ratio, order = self._guide_integrals(), self._ratios(), np.argsort(self._places)
+        logs = guide.log_mass + ratio.log_mass + np.log(stretched(self._places)[1])
+        logs = np.where(np.isfinite(self._sites.height), logs, self._sites.height)
+        deviations = {_GUIDE: guide.deviations, _RATIO: ratio.deviations, GAP: ratio.gap[None]}
+        bounds = {_GUIDE: guide.rim, _RATIO: ratio.rim, PRIOR: ratio.error}
+        return Heights(
+            self._places[order],
+            logs[order],
+            {cause: rows[:, order] for cause, rows in deviations.items()},
+            {cause: row[order] for cause, row in bounds.items()},
+        )
+
+    @np.errstate(all="ignore")
+    def add(self, places: Floats) -> None:
+        if not len(places):
+            return
+        # A slice that seemed empty may only have been entered from too far away.
+        order = np.argsort(self._places)
+        beside = np.searchsorted(self._places[order], places)
+        beside = order[np.clip(np.r_[beside - 1, beside], 0, len(order) - 1)]
+        retried = np.unique(beside[~np.isfinite(self._sites.height[beside])])
+        lanes = np.r_[retried, len(self._places) + np.arange(len(places))]
+        found = self._peaks(np.r_[self._places[retried], places])
+        self._places = np.r_[self._places, places]
+        self._sites = Sites.joined([self._sites, found.take(slice(len(retried), None))])
+        for whole, part in zip(self._sites, found, strict=True):
+            whole[lanes] = part
+        self._integrate(list(self._levels), lanes)
+
+    def refine(self, cause: str, excess: float) -> bool:
+        level = self.rule.finer(self._levels[cause], excess, self._nodes[cause])
+        if level is not None:
+            self._levels[cause] = level
+            self._integrate([cause])
+        return level is not None
+
+    @np.errstate(all="ignore")
+    def weighed(self) -> Weighed:
+        """Return nodes of the whole posterior."""
+        site, found, count = self._nodes[_RATIO].site, self._weighed, len(self._places)
+        weights = scaled_weights(found.log_weight, site, count)[0]
+        shares = weights / np.bincount(site, weights, count)[site]
+        return found._replace(log_weight=np.log(shares * self._masses[site]))
+
+    def diagnostics(self) -> dict[str, float]:
+        nodes = self._nodes[_GUIDE]
+        return self.rule.diagnostics(nodes.take(nodes.site == self._masses.argmax()))
+
+    @property
+    def _masses(self) -> Floats:
+        return masses_at(*self.heights[:2])[np.argsort(np.argsort(self._places))]
+
+    def _pivots(self, places: Floats) -> Floats:
+        return np.asarray(self._origin + self._width * stretched(places)[0])
+
+    def _peaks(self, places: Floats) -> Sites:
+        """Start from the line through the two nearest peaks, or from the nearest alone."""
+        row, alive = self.chart.row, np.flatnonzero(np.isfinite(self._sites.height))
+        nearest = alive[np.argsort(np.abs(places[:, None] - self._places[alive]), axis=1)[:, :2]]
+        near, other, pivots = (
+            self._sites.take(nearest[:, 0]),
+            self._sites.x[nearest[:, -1]],
+            self._pivots(places),
+        )
+        slope = np.nan_to_num((other - near.x) / (other - near.x)[:, row, None])
+        starts = near.x[:, None] + ((pivots - near.x[:, row])[:, None] * slope)[:, None] * np.array(
+            [[1], [0.5], [0]]
+        )
+        starts[..., row] = pivots[:, None]
+        x, height = best_of(self._function, starts)
+        return climb(self._function, near._replace(x=x, height=height), most=20)
+
+    def _integrate(self, causes: list[str], lanes: np.ndarray | None = None) -> None:
+        is_added = lanes is not None
+        lanes = np.arange(len(self._places)) if lanes is None else lanes
+        levels = [self._levels[cause] for cause in causes]
+        for cause, nodes in zip(
+            causes, self.rule.nodes(self._function, self._sites.take(lanes), levels), strict=True
+        ):
+            nodes = nodes._replace(site=lanes[nodes.site])
+            if cause == _RATIO:
+                found = weigh(
+                    self._target,
+                    nodes._replace(x=self.chart.place(nodes.x)[0]) if len(nodes.x) else nodes,
+                )
+                self._weighed = Weighed.joined([self._weighed, found]) if is_added else found
+            self._nodes[cause] = Nodes.joined([self._nodes[cause], nodes]) if is_added else nodes
+
+    def _sums(self, nodes: Nodes, weights: Floats) -> Floats:
+        shape = self.rule.replicates, len(self._places)
+        return np.bincount(
+            nodes.replicate * shape[1] + nodes.site, weights, shape[0] * shape[1]
+        ).reshape(shape)
+
+    def _guide_integrals(self) -> _Integrals:
+        nodes = self._nodes[_GUIDE]
+        weights, log_unit = scaled_weights(nodes.log_weight, nodes.site, len(self._places))
+        sums, rim = (self._sums(nodes, each) for each in (weights, weights * nodes.is_rim))
+        mean, nothing = sums.mean(axis=0), np.zeros(len(self._places))
+        deviations = self.rule.caution * (sums / mean - 1)
+        return _Integrals(
+            log_unit + np.log(mean), deviations, rim.mean(axis=0) / mean, nothing, nothing
+        )
+
+    def _ratios(self) -> _Integrals:
+        nodes, found, count = self._nodes[_RATIO], self._weighed, len(self._places)
+        plain, plain_unit = scaled_weights(nodes.log_weight, nodes.site, count)
+        weights, unit = scaled_weights(found.log_weight, nodes.site, count)
+        sums, plain_sums = self._sums(nodes, weights), self._sums(nodes, plain)
+        mean, plain_mean = sums.mean(axis=0), plain_sums.mean(axis=0)
+
+        def share(factor: Floats, of: Floats = weights) -> Floats:
+            return np.asarray(
+                np.bincount(nodes.site, of * factor, count) / np.bincount(nodes.site, of, count)
+            )
+
+        return _Integrals(
+            np.nan_to_num(unit - plain_unit + np.log(mean / plain_mean), posinf=0, neginf=0),
+            self.rule.caution * (sums / mean - plain_sums / plain_mean),
+            np.abs(share(nodes.is_rim) - share(nodes.is_rim, plain)),
+            share(found.status != 0),
+            share(found.error),
+        )

@@ -1,0 +1,161 @@
+"""Follow a density's ridge outward along each parameter, to see whether its integral is finite.
+
+A cut-off would turn an improper posterior into a plausible limit, and a tail that decays at first
+may level out or rise far away. So every tail is surveyed to the end of floating point.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.inference.climb import Height, Sites, best_of, climb, heights
+from solvers.inference.landscape import Target
+from solvers.inference.modes import has_escaped, is_unresolved
+from solvers.spec.fields import Floats
+
+_FIRST_STEP = 3.0  # in widths
+_FARTHEST_LOG, _FARTHEST_WIDTHS = 300.0, 1e12
+_FAR_LOG, _FAR_WIDTHS = 12.0, 100.0  # a density that ends sooner has met an edge of its support
+_FADED, _WORTH_CORRECTING = 25.0, 14.0
+_LEVEL = 0.05  # a smaller fall in the log of a step's mass is no decay
+_MOVES_ALONG = 0.2
+
+
+class Ridges:
+    """Lanes that each hold one coordinate at a growing distance, and climb in the others."""
+
+    def __init__(
+        self, function: Height, mode: Sites, rows: np.ndarray, signs: Floats, is_log: np.ndarray
+    ) -> None:
+        self._function, lanes = function, np.arange(len(rows))
+        ridge, self.sites = mode.take(0 * lanes).holding(rows)
+        self.widths = ridge[lanes, rows]
+        self.heading = ridge * (signs / self.widths)[:, None]  # per unit of distance
+        self.axes = np.eye(mode.x.shape[1])[rows] * signs[:, None]
+        self.distances = _distances(self.widths, is_log)  # (steps, lanes), NaN past the last
+        self.is_active = np.ones(len(rows), dtype=bool)
+
+    def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each step with its lanes, once `sites` holds their peaks."""
+        for step, (before, distance) in enumerate(zip(self._previous, self.distances, strict=True)):
+            self.is_active &= ~np.isnan(distance)
+            if not len(lanes := np.flatnonzero(self.is_active)):
+                return
+            here, advance = self.sites.take(lanes), (distance - before)[lanes, None]
+            slopes = [self.heading[lanes], (self.heading[lanes] + self.axes[lanes]) / 2]
+            starts = [here.x + advance * slope for slope in (*slopes, self.axes[lanes])]
+            x, height = best_of(self._function, np.stack(starts, axis=1))
+            there = here._replace(x=x, height=height)
+            floor = here.log_mass - 2 * _FADED
+            there = climb(self._function, there, most=20, gain=0.01, floor=floor, mixed=False)
+            self.heading[lanes] = (there.x - here.x) / advance
+            for whole, part in zip(self.sites, there, strict=True):
+                whole[lanes] = part
+            self.is_active[lanes] = np.isfinite(there.height)
+            yield step, lanes
+
+    @property
+    def _previous(self) -> Floats:
+        return np.vstack([np.zeros_like(self.widths), self.distances[:-1]])
+
+
+def _distances(widths: Floats, is_log: np.ndarray) -> Floats:
+    steps = [np.where(is_log, np.minimum(_FIRST_STEP * widths, 4), _FIRST_STEP * widths)]
+    last = np.where(is_log, _FARTHEST_LOG, _FARTHEST_WIDTHS * widths)
+    while (steps[-1] < last).any():
+        at = steps[-1]
+        # A logit ends near 30, so the steps in a logarithm stay short.
+        in_logs = np.minimum(4 * at, np.maximum(at + 9, 1.8 * at))
+        steps.append(np.where(is_log, in_logs, at * np.clip((at / widths) ** 0.4, 3, 30)))
+    return np.where(np.array(steps) < 2 * last, steps, np.nan)
+
+
+class Divergence(NamedTuple):
+    moves: Floats  # -1, 0 or 1 for each parameter
+
+
+@np.errstate(all="ignore")
+def find_divergence(target: Target, mode: Sites) -> Divergence | None:
+    guide, size = target.guide, target.guide.size
+    rows, signs = np.tile(np.arange(size), 2), np.repeat([1.0, -1.0], size)
+    if has_escaped(guide, mode)[0]:
+        return _escape(target, mode)
+    is_log = guide.is_bounded[rows]
+    ridges = Ridges(guide, mode, rows, signs, is_log)
+    distances, sites = ridges.distances, ridges.sites
+    masses, places = np.full(distances.shape, np.nan), np.zeros((*distances.shape, size))
+    for step, lanes in ridges:
+        spans = np.log(distances[step] / ridges.widths)
+        is_sound = ~is_unresolved(guide, sites)
+        masses[step, lanes] = np.where(is_sound, sites.log_mass + spans - mode.log_mass, np.nan)[
+            lanes
+        ]
+        places[step, lanes] = sites.x[lanes]
+        ridges.is_active &= masses[step] > -_FADED
+
+    is_far = distances >= np.where(is_log, _FAR_LOG, _FAR_WIDTHS * ridges.widths)
+    corrected = _corrected(target, masses, places)
+    for lane in np.flatnonzero(_fails_to_decay(corrected, is_far)):
+        before, last = np.flatnonzero(np.isfinite(corrected[:, lane]))[-2:]
+        move = places[last, lane] - places[before, lane]
+        return _divergence(move, rows[lane], mode, guide.is_bounded)
+
+    # Past where the ridge has faded, straight lines will show a rise.
+    ends = np.isfinite(masses).sum(axis=0).clip(1) - 1, np.arange(len(rows))
+    onward = np.where(distances > distances[ends], distances - distances[ends], np.nan)
+    for heading in ridges.heading, ridges.axes:
+        lines = places[ends] + np.nan_to_num(onward)[..., None] * heading
+        rises = heights(guide, lines) + np.log(distances) + 0 * onward
+        for lane in np.flatnonzero(_fails_to_decay(rises, is_far) & (masses[ends] <= -_FADED)):
+            if _stays_wide(guide, sites.take([lane]), lines[:, lane], rises[:, lane]):
+                return _divergence(heading[lane], rows[lane], mode, guide.is_bounded)
+    return None
+
+
+def _corrected(target: Target, masses: Floats, places: Floats) -> Floats:
+    """Turn the guide's masses into the posterior's, as far out as the difference could matter."""
+    if target.prior.cheaper is None:
+        return masses
+    ratios = np.full(masses.shape, np.nan)
+    wanted = np.isfinite(masses) & (np.vstack([0 * masses[:1], masses[:-1]]) > -_WORTH_CORRECTING)
+    wanted &= masses > -2 * _FADED
+    for _ in range(2):
+        found = target.correction(places[wanted])
+        ratios[wanted] = np.where(found.status == 0, found.log_ratio, np.nan)
+        is_doubtful = _fails_to_decay(masses + ratios, np.isfinite(masses))
+        wanted = np.isfinite(masses) & ~wanted & is_doubtful
+    # Where the prior has no value, its ratio to the stand-in keeps its last trend.
+    for step in range(len(masses)):
+        trend = ratios[step - 1] if step else 0.0
+        ratios[step] = np.where(np.isnan(ratios[step]), trend, ratios[step])
+    return masses + ratios
+
+
+def _fails_to_decay(masses: Floats, is_far: np.ndarray) -> np.ndarray:
+    """Compare the last two steps of each lane that have a value."""
+    is_known, lanes = np.isfinite(masses), np.arange(masses.shape[1])
+    before, last = np.argsort(is_known, axis=0, kind="stable")[-2:]
+    is_level = masses[last, lanes] > masses[before, lanes] - _LEVEL
+    return np.asarray(is_known[before, lanes] & is_far[last, lanes] & is_level)
+
+
+def _stays_wide(guide: Height, site: Sites, line: Floats, rises: Floats) -> bool:
+    """A density may rise into an ever narrower neck, which holds no mass."""
+    steps = np.flatnonzero(np.isfinite(rises))[-2:]
+    pair = climb(guide, site.take([0, 0])._replace(x=line[steps]), most=30, mixed=False)
+    growth = np.diff(rises[steps]) + np.diff(pair.log_volume)
+    return bool(growth[0] > -_LEVEL or np.diff(rises[steps])[0] > 100 * _FADED)
+
+
+def _divergence(move: Floats, row: int, mode: Sites, is_log: np.ndarray) -> Divergence:
+    sizes = np.abs(move) / mode.widths[0]
+    sizes = np.where(is_log == is_log[row], sizes / sizes[row], np.where(is_log, np.abs(move), 0))
+    return Divergence(np.sign(move) * (sizes > _MOVES_ALONG))
+
+
+def _escape(target: Target, mode: Sites) -> Divergence:
+    """The climb itself ran away, so the parameters that lie farthest out show where."""
+    x = np.where(target.guide.is_bounded, mode.x[0], 0)
+    x = x if np.abs(x).max() > _FAR_LOG else mode.x[0]
+    return Divergence(np.sign(x) * (np.abs(x) >= np.abs(x).max() / 2))
