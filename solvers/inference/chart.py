@@ -25,6 +25,7 @@ from solvers.spec.fields import Floats
 
 _MOST_ITERATIONS = 200
 _CLOSE = 1e-11  # of a width
+_HALVINGS, _STEEP = 20, 100
 _LINES, _SINGLE_PIVOTS = 48, 6
 _ALONG = np.r_[-(2.0 ** np.arange(40, -2, -0.5)), 0, 2.0 ** np.arange(-1.5, 40.5, 0.5)]  # in widths
 _ENDLESS = np.array([30, 100, 300, 1e9, 1e300])
@@ -124,12 +125,28 @@ def level_chart(interest: Interest, mode: Sites, points: Floats) -> Chart | None
     lines = points[np.r_[extremes, np.linspace(0, len(points) - 1, _LINES, dtype=int)]]
     for row, direction in _directions(interest, mode):
         chart = _checked(interest, mode, np.vstack([mode.x, lines]), row, direction, False)
-        if chart:
-            step = 1e-3 * mode.widths[0, row] * direction
-            rises = interest.core_at(points + step) - interest.core_at(points - step)
-            if (chart.core_sense * rises >= 0).all():
-                return chart
+        if chart and _has_no_fold(chart, points):
+            return chart
     return None
+
+
+@np.errstate(all="ignore")
+def _has_no_fold(chart: Chart, points: Floats) -> bool:
+    """Lines may change their sense at a pole, as a ratio's do, but not by way of being level."""
+    step, core = 1e-3 * chart.mode.widths[0, chart.row] * chart.direction, chart.interest.core_at
+
+    def rises(x: Floats) -> Floats:
+        ahead, behind = heights(core, np.stack([x + step, x - step]))
+        return np.asarray(chart.core_sense * (ahead - behind))
+
+    far = points[rises(points) < 0]
+    if not len(far := far[:: len(far) // _LINES + 1]):
+        return True
+    near = np.repeat(chart.mode.x, len(far), axis=0)
+    for _ in range(_HALVINGS):
+        is_near = (rises(middle := (near + far) / 2) > 0)[:, None]
+        near, far = np.where(is_near, middle, near), np.where(is_near, far, middle)
+    return bool((rises(near) > _STEEP * rises(chart.mode.x)).all())
 
 
 def _directions(interest: Interest, mode: Sites) -> Iterator[tuple[int, Floats]]:
@@ -147,15 +164,14 @@ def _directions(interest: Interest, mode: Sites) -> Iterator[tuple[int, Floats]]
 def _checked(
     interest: Interest, mode: Sites, starts: Floats, row: int, direction: Floats, is_plain: bool
 ) -> Chart | None:
-    """Every line must be monotone in the same sense, and span the values that all of them start at."""
+    """Every line must be monotone, and must span the values at which the others start."""
     steps = _ALONG * mode.widths[0, row]
     lines = starts[:, None] + steps[:, None] * direction
     values, middle = heights(interest.core_at, lines), len(steps) // 2
-    core_sense = np.sign(values[0, middle + 1] - values[0, middle - 1])
-    values, here = core_sense * values, core_sense * values[:, middle]
-    falls = np.diff(values) < -1e-9 * np.abs(values[:, 1:] - here[:, None]) - 1e-13 * np.abs(
-        values[:, 1:]
-    )
+    senses, here = np.sign(values[:, middle + 1] - values[:, middle - 1]), values[:, middle]
+    core_sense, sizes = senses[0], np.abs(values[:, 1:])
+    noise = 1e-9 * np.abs(values[:, 1:] - here[:, None]) + 1e-13 * sizes
+    falls = np.where(senses == 0, core_sense, senses)[:, None] * np.diff(values) < -noise
     if not (abs(core_sense) == 1 and np.isfinite(here).all()) or falls.any():
         return None
     lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
@@ -193,19 +209,22 @@ class _Level:
 
         def along(start: Array, distance: Array) -> tuple[Array, Array]:
             def core(distance: Array) -> Array:
-                return sense * self.core(bounds.constrain(start + distance * direction), inputs)
+                return self.core(bounds.constrain(start + distance * direction), inputs)
 
             return jax.jvp(core, (distance,), (jnp.ones_like(distance),))
 
         target, central_slope = along(centre, pivot)
+        own_sense = jnp.sign(along(base, jnp.zeros_like(pivot))[1])
+        sense = jnp.where(jnp.abs(own_sense) == 1, own_sense, sense)
 
         def iterate(state: tuple[Array, ...]) -> tuple[Array, ...]:
             count, at, low, high, reach, _, is_done = state
             value, slope = along(base, at)
             # A value that overflowed lies beyond the root, on the side that was last moved to.
-            is_above = jnp.where(jnp.isnan(value), at > pivot, value > target)
+            is_above = jnp.where(jnp.isnan(value), at > pivot, sense * (value - target) > 0)
             low, high = jnp.where(is_above, low, at), jnp.where(is_above, at, high)
             step = jnp.where(value == target, 0, (target - value) / slope)
+            step = jnp.where(jnp.isfinite(slope), step, np.nan)
             close = _CLOSE * width + 1e-15 * jnp.abs(at)
             is_found = (jnp.abs(step) <= close) | ((high - low <= close) & jnp.isfinite(step))
             # Newton's steps creep down an exponential, so every fourth is a halving or a leap.
@@ -223,7 +242,7 @@ class _Level:
         _, distance, low, high, _, slope, _ = jax.lax.while_loop(
             lambda state: (state[0] < _MOST_ITERATIONS) & ~state[-1].all(), iterate, first
         )
-        log_volume = jnp.log(central_slope / slope)
+        log_volume = jnp.log(jnp.abs(central_slope / slope))
         is_off_line = jnp.isnan(slope) & jnp.isinf(high - low) & jnp.isfinite(target)
         log_volume = jnp.where(jnp.isfinite(log_volume), log_volume, np.nan)
         return base + distance * direction, jnp.where(is_off_line, -np.inf, log_volume)

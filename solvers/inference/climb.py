@@ -78,6 +78,14 @@ def best_of(function: Height, points: Floats) -> tuple[Floats, Floats]:
     return points[best], values[best]
 
 
+def _first_peak(function: Height, lines: Floats) -> tuple[Floats, Floats]:
+    """A long stride must not leap a valley."""
+    values = np.fmax(heights(function, lines), -np.inf)
+    has_fallen = np.logical_or.accumulate(values < np.maximum.accumulate(values, axis=1) - 1, axis=1)
+    best = np.arange(len(lines)), np.where(has_fallen, -np.inf, values).argmax(axis=1)
+    return lines[best], values[best]
+
+
 @np.errstate(all="ignore")
 def climb(
     function: Height,
@@ -109,7 +117,7 @@ def climb(
         is_there = (look.gain < gain) & look.agrees
         is_close = bool(np.all(is_there | is_lost))
         is_there &= is_dense or not mixed
-        is_settled[active] = is_there
+        is_settled[active] = is_there & look.is_clear
         is_low = look.agrees & (sites.log_mass[active] + 3 * look.gain + 3 < floor[active])
         x[active[is_there]] += look.step[is_there]
 
@@ -117,14 +125,14 @@ def climb(
         lanes = active[moving]
         if len(lanes):
             trials = x[lanes, None] + _STRIDES[:, None] * look.step[moving, None]
-            place, value = best_of(function, trials)
+            place, value = _first_peak(function, trials)
             is_beaten = ~(value >= look.best_height[moving])
             x[lanes] = np.where(is_beaten[:, None], look.best[moving], place)
             height[lanes] = np.where(is_beaten, look.best_height[moving], value)
             # On a kink no step gains what the differences promise.
             is_stuck = look.agrees[moving] & (height[lanes] - look.centre[moving] < gain / 100)
             is_stuck &= is_dense or not mixed
-            is_settled[lanes], lanes = is_stuck, lanes[~is_stuck]
+            is_settled[lanes], lanes = is_stuck & look.is_clear[moving], lanes[~is_stuck]
         if iteration == 0 and len(lost := active[is_lost]):
             x[lost], height[lost] = _rescued(function, x[lost], frame[lost])
             lanes = np.r_[lanes, lost[np.isfinite(height[lost])]]
@@ -140,6 +148,7 @@ class _Look(NamedTuple):
     frame: Floats
     log_growth: Floats
     agrees: np.ndarray
+    is_clear: np.ndarray  # of walls
     best: Floats
     best_height: Floats
 
@@ -194,6 +203,7 @@ def _look(function: Height, x: Floats, frame: Floats, reach: Floats, is_dense: b
         (frame * stretch[:, None]) @ turn,
         (np.log(stretch) - np.log(curvatures) / 2).sum(axis=1),
         (changes < np.log(_AGREEMENT)).all(axis=1) & (signed > 0).all(axis=1) & np.isfinite(centre),
+        is_seen.all(axis=(1, 2)),
         x + (moves[best, None] @ scaled)[:, 0],
         values[np.arange(count), best],
     )

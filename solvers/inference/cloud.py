@@ -11,6 +11,7 @@ from solvers.spec.fields import Floats
 
 _WIDE_GAP = 10  # times that of a smooth curve, since points give a rough slope
 _BINS = 100
+_MOST_POINTS = 4_000_000
 
 
 class Cloud:
@@ -62,19 +63,14 @@ class Cloud:
             spread, scale = scales(found, found[-3:])
             slope = (high - low) / (2 * gap)
             # Near each level too, so that no chance agreement of the replicates ends the work.
-            error, fixed = np.max(
-                [
-                    self._errors(
-                        order, np.searchsorted(below, every + k * gap / 3), every + k * gap / 3
-                    )
-                    for k in (-1, 0, 1)
-                ],
-                axis=0,
-            )
+            near = every + np.array([[-1], [0], [1]]) * gap / 3
+            errors = self._errors(order, np.searchsorted(below, near.ravel()), near.ravel())
+            error, fixed = errors.reshape(2, *near.shape).max(axis=1)
             excess = float(((error - fixed) * slope / (tolerance * scale))[:-3].max())
             if excess <= 1:
                 return Quantiles(found[:-3], ((error + fixed) * slope)[:-3], spread)
-            if not self.refine(excess):
+            most = _MOST_POINTS / (1 + 10 * bool(self._target.prior.cheaper))
+            if len(self.weights) * excess > most or not self.refine(excess):
                 raise Unreliable(unmet(tolerance * excess))
 
     def density(self, interest: Height, at: Floats | None) -> tuple[Floats, Floats]:

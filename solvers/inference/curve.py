@@ -6,7 +6,8 @@ import numpy as np
 
 from solvers.spec.fields import Floats
 
-_ORDER = 8
+_ORDER = 10
+_WARINESS, _MOST_WARINESS = 80, 60
 _CELLS = 64  # in each interval, over which the log density is taken as linear
 _NIL = 32.0  # how far below the smallest tail a density is no longer interpolated
 
@@ -54,7 +55,7 @@ class Tabulated:
 
 
 class Curve:
-    """Each interval has the polynomial through the nearest places. A shorter one gives its error."""
+    """Each interval has the polynomial through the nearest places. Shorter ones give its error."""
 
     @np.errstate(all="ignore")
     def __init__(self, places: Floats, logs: Floats, smallest_tail: float) -> None:
@@ -63,10 +64,12 @@ class Curve:
         self._logs = logs = np.where(self._is_unknown, -np.inf, logs - self.peak)
         self._is_usable = logs > np.log(smallest_tail) - _NIL
         self._fine = places[:-1, None] + np.diff(places)[:, None] * np.linspace(0, 1, _CELLS + 1)
-        long, short, self._is_smooth = self._interpolated()
+        (long, middle, short), self._is_smooth = self._interpolated()
         self._long, self.table = long, Tabulated(self._fine, long)
         self.rough = Tabulated(self._fine[:, ::2], short[:, ::2])
-        self._gaps = np.nan_to_num(np.abs(np.exp(long) - np.exp(short))).mean(axis=1)
+        last, before = np.abs(np.diff(np.exp([long, middle, short]), axis=0)).mean(axis=-1)
+        # Terms that shrink slowly are the sign of a cusp, whose error is far more than they show.
+        self._gaps = last + before * np.fmin(1 + _WARINESS * (last / before) ** 2, _MOST_WARINESS)
 
     @cached_property
     def masses(self) -> Floats:
@@ -115,7 +118,7 @@ class Curve:
         """Whether the density has a value at just one end of each interval."""
         return np.asarray(np.isfinite(self._logs[1:]) != np.isfinite(self._logs[:-1]))
 
-    def _interpolated(self) -> tuple[Floats, Floats, np.ndarray]:
+    def _interpolated(self) -> tuple[Floats, np.ndarray]:
         places, logs, first = self.places, self._logs, np.arange(len(self.places) - 1)
         run = np.cumsum(~self._is_usable)
         near = first[:, None] + np.arange(2 - _ORDER, _ORDER)
@@ -128,14 +131,14 @@ class Curve:
         count = np.minimum(is_member.sum(axis=1), _ORDER)[:, None]
 
         x, differences = places[nearest], logs[nearest]
-        long, short, product = np.zeros_like(self._fine), np.zeros_like(self._fine), 1.0
+        sums, product = np.zeros((3, *self._fine.shape)), np.ones(self._fine.shape)
+        lengths = np.maximum(count - np.array([0, 2, 4])[:, None, None], 2)
         for k in range(_ORDER):
-            term = np.where(k < count, differences[:, :1] * product, 0)
-            long, short = long + term, short + np.where(k < np.maximum(count - 2, 2), term, 0)
+            sums += np.where(k < np.minimum(lengths, count), differences[:, :1] * product, 0)
             differences = np.diff(differences) / (x[:, k + 1 :] - x[:, : _ORDER - k - 1])
             product = product * (self._fine - x[:, k, None])
         # At an edge, or where a polynomial runs wild, a chord holds the place until it is halved.
         ends = np.maximum(logs, -1e3)
         chord = ends[:-1, None] + np.diff(ends)[:, None] * np.linspace(0, 1, _CELLS + 1)
-        is_smooth = (count[:, 0] > 3) & (np.abs(long - short).max(axis=1) < 1)
-        return *(np.where(is_smooth[:, None], each, chord) for each in (long, short)), is_smooth
+        is_smooth = (count[:, 0] > 4) & (np.ptp(sums, axis=0).max(axis=1) < 1)
+        return np.where(is_smooth[:, None], sums, chord), is_smooth

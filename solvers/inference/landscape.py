@@ -22,21 +22,23 @@ from solvers.spec.status import Status
 
 FARTHEST_LOG = 690.0
 _RESOLUTION = 1e-13  # of the distance from a bound, relative to that bound
-_RANGES = {
-    Domain.POSITIVE: (0, np.inf),
-    Domain.PROBABILITY: (0, 1),
-    Domain.REGULAR_TAIL: (-0.5, np.inf),
-}
+_RANGES = {Domain.POSITIVE: (0, np.inf), Domain.PROBABILITY: (0, 1)}
+# The GEV's information grows like Γ(2 xi), and so outgrows any likelihood. Short of a few
+# observations, that takes over only past a valley in which this cut changes nothing.
+HEAVIEST_GEV = 5.0
+LIGHTEST_TAIL = -0.5
 
 
 def natural_bounds(sample: Sample, needs_information: bool) -> Bounds:
     """Add to the declared bounds those of each argument that is a parameter by itself."""
     model = sample.model
     lower, upper = model.bounds.lower.copy(), model.bounds.upper.copy()
-    for name, domain in sample.domains:
-        if domain in _RANGES and (needs_information or domain != Domain.REGULAR_TAIL):
-            rows, (low, high) = model.space.places[name], _RANGES[domain]
-            lower[rows], upper[rows] = np.maximum(lower[rows], low), np.minimum(upper[rows], high)
+    for name, family, domain in sample.domains:
+        rows, (low, high) = model.space.places[name], _RANGES.get(domain, (-np.inf, np.inf))
+        if domain == Domain.REGULAR_TAIL and needs_information:
+            is_open = family == "gev" and np.isinf(upper[rows]).all() and lower[rows].max() < 1
+            low, high = LIGHTEST_TAIL, HEAVIEST_GEV if is_open else np.inf
+        lower[rows], upper[rows] = np.maximum(lower[rows], low), np.minimum(upper[rows], high)
     return Bounds(lower, upper)
 
 

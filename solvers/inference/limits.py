@@ -22,6 +22,7 @@ from solvers.spec.answers import Diagnostics
 from solvers.spec.fields import Floats
 
 _LEVELLED, _CLOSE_CALL = 1e-3, 0.5  # in log likelihood
+_PENALTY = 1e3
 
 
 class Summary(NamedTuple):
@@ -34,9 +35,8 @@ class Summary(NamedTuple):
 def diagnostics_of(
     posterior: Posterior, rule: Rule, tolerance: float, nodes: Weighed, found: dict[str, float]
 ) -> Diagnostics:
-    posterior.note_hidden_bounds(nodes)
-    share = posterior.share_without_prior(nodes)
-    fields = {"method": rule.method, "tolerance": tolerance, "share_without_prior": share}
+    posterior.accept(nodes)
+    fields = {"method": rule.method, "tolerance": tolerance, "share_without_prior": nodes.gap}
     return Diagnostics.model_validate(fields | found)
 
 
@@ -60,17 +60,18 @@ class InterestLimits:
                 return self._by_slices(chart, rule, levels)
             return self._by_cloud(rule, levels)
 
-        return self._posterior.integrate(begin)
+        return self._posterior.integrate(begin, is_smooth=self._chart is not None)
 
     def _by_slices(self, chart: Chart, rule: Rule, levels: Floats) -> Callable[[float], Summary]:
         posterior = self._posterior
         slices = Slices(posterior.target, chart, rule, posterior.smallest_tail, posterior.rivals)
+        posterior.require_sound(slices.weighed())
 
         def finish(tolerance: float) -> Summary:
             try:
                 quantiles, curve = settle(slices, levels, tolerance)
             except Unreliable:
-                posterior.require_small_gaps(slices.weighed())
+                posterior.require_sound(slices.weighed(), margin=1)
                 raise
             nodes = slices.weighed()
             found = diagnostics_of(posterior, rule, tolerance, nodes, slices.diagnostics())
@@ -81,7 +82,7 @@ class InterestLimits:
     def _by_cloud(self, rule: Rule, levels: Floats) -> Callable[[float], Summary]:
         posterior = self._posterior
         cloud = Cloud(posterior.target, posterior.mode, rule)
-        posterior.require_small_gaps(cloud.weighed)
+        posterior.require_sound(cloud.weighed)
 
         def finish(tolerance: float) -> Summary:
             quantiles = cloud.quantiles(self.interest, levels, tolerance)
@@ -113,12 +114,16 @@ class InterestLimits:
         mode, interest = self._posterior.mode, self.interest
         unit = np.nanstd(interest(self._posterior.spanning_points())) / 100
         top = climb(lambda x: way * interest(x) / unit, mode, most=40, gain=1e-12, probe=1e-3)
-        is_near = (np.abs(top.x - mode.x) < 20 * mode.widths).all()
         again = climb(lambda x: way * interest(x) / unit, top, most=3, gain=1e-12, probe=1e-3)
         value, later = interest(np.vstack([top.x, again.x]))
-        is_plausible = is_near and interest.landscape.log_likelihood(top.x)[0] > floor
-        is_turning = abs(later - value) < 1e-6 * unit
-        return float(value * (abs(value) > 1e-6 * unit)) if is_plausible and is_turning else np.nan
+        if not (np.all(np.abs(top.x - mode.x) < 20 * mode.widths) and abs(later - value) < 1e-6 * unit):
+            return np.nan
+
+        def penalised(x: Floats) -> Floats:
+            return interest.landscape.log_likelihood(x) - _PENALTY * np.abs(interest(x) - value) / unit
+
+        profile = climb(penalised, mode._replace(x=top.x), most=40, gain=1e-4).height[0]
+        return float(value * (abs(value) > 1e-6 * unit)) if profile > floor else np.nan
 
 
 @np.errstate(all="ignore")

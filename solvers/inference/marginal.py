@@ -16,7 +16,8 @@ GAP, PRIOR = "gap", "prior"  # errors that no finer rule reduces
 _FAR = 5.0  # spreads from the median, beyond which the tolerance is relative to that distance
 _MOST_ROUNDS, _MOST_PLACES = 60, 3000
 _NARROWEST = 1e-11
-_STEP, _HALVINGS, _GRID_POINTS = 1e-3, 40, 201
+_STEPS, _RESOLVED = (1e-4, 3e-3, 0.1), 1e-11
+_HALVINGS, _GRID_POINTS = 40, 201
 _DENSITY_SHARE = 0.3  # of the tolerance, for the probability in any one interval
 _CUT_SHARE = 0.01  # of a level's allowance, for what lies past the last place
 
@@ -123,12 +124,17 @@ def unmet(reached: float) -> str:
     return f"the error stayed at about {reached:.1g} of the spread"
 
 
+@np.errstate(all="ignore")
 def log_stretch(source: Source, places: Floats) -> Floats:
     """Return the log of the outcome's derivative, and NaN where rounding hides it."""
-    ahead, behind = source.outcome(np.r_[places + _STEP, places - _STEP]).reshape(2, -1)
-    with np.errstate(all="ignore"):
-        is_resolved = ahead - behind > 1e-11 * np.abs(ahead)
-        return np.where(is_resolved, np.log((ahead - behind) / (2 * _STEP)), np.nan)
+    logs, lost = np.full(len(places), np.nan), np.arange(len(places))
+    for step in _STEPS:
+        ahead, behind = source.outcome(np.r_[places[lost] + step, places[lost] - step]).reshape(2, -1)
+        is_resolved = ahead - behind > _RESOLVED * np.abs(ahead)
+        logs[lost[is_resolved]] = np.log((ahead - behind)[is_resolved] / (2 * step))
+        if not len(lost := lost[~is_resolved]):
+            break
+    return logs
 
 
 def density_of(source: Source, curve: Curve, at: Floats | None) -> tuple[Floats, Floats]:

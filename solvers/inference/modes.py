@@ -8,10 +8,10 @@ from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats
 
 _CANDIDATES = 256
-_STARTS, _STARTS_OF_MANY, _MANY = 10, 3, 12
+_STARTS, _STARTS_OF_MANY, _MANY = 14, 3, 12
 _SURE_ITERATIONS, _MORE_ITERATIONS = 14, 120
 _SAME = 1.0  # peaks nearer than this many widths are one
-_UNRESOLVED = 1e-13
+_UNRESOLVED, _FAR_AND_CLIMBING = 1e-13, 80.0
 _VALLEY_POINTS, _DEEP_VALLEY = 33, 12.0
 
 
@@ -39,7 +39,8 @@ def polished(landscape: Landscape, sites: Sites) -> Sites:
 
 def has_escaped(landscape: Landscape, sites: Sites) -> np.ndarray:
     """Whether a lane has run to the end of floating point, in its place or in its width."""
-    is_far = landscape.is_bounded & (np.abs(sites.x) + sites.widths > FARTHEST_LOG / 2)
+    farthest = np.where(sites.is_settled, FARTHEST_LOG / 2, _FAR_AND_CLIMBING)[:, None]
+    is_far = landscape.is_bounded & (np.abs(sites.x) + sites.widths > farthest)
     return np.asarray(is_far.any(axis=1) | is_unresolved(landscape, sites))
 
 
@@ -48,7 +49,7 @@ def is_unresolved(landscape: Landscape, sites: Sites) -> np.ndarray:
     """Whether a peak is narrower than rounding, in a coordinate that is not held."""
     theta = landscape.theta(sites.x)
     widths = sites.widths / landscape.bounds.stretch(theta).T
-    return np.asarray(((sites.widths != 0) & ~(widths > _UNRESOLVED * np.abs(theta.T))).any(axis=1))
+    return np.asarray((widths > _UNRESOLVED * np.abs(theta.T)).sum(axis=1) < sites.directions)
 
 
 def rivals(landscape: Landscape, modes: Sites, share: float) -> tuple[Sites, np.ndarray]:
@@ -79,7 +80,10 @@ def starting_sites(landscape: Landscape) -> Sites:
         )
         raise Refusal("invalid_data", detail, "/data")
     count = _STARTS if landscape.size <= _MANY else _STARTS_OF_MANY
-    ranks = np.unique(np.geomspace(1, max(len(order) / 4, 1), count).astype(int) - 1)
+    ranks = np.arange(len(order))
+    if landscape.size > 1:
+        ranks = np.geomspace(1, max(len(order) / 3, 1), count).astype(int) - 1
+        ranks = np.minimum(np.maximum(ranks, np.arange(count)), len(order) - 1)
     # The likeliest may lie where the information is singular, and the plainest is then needed.
     x = free[np.unique(np.r_[order[ranks], order.min()])]
     widths = np.where(landscape.is_bounded | (x == 0), 0.3, 0.1 * np.abs(x))
@@ -93,7 +97,7 @@ def _candidates(landscape: Landscape) -> Floats:
         x = record.values.ravel()
         sizes = np.array([np.abs(x).mean(), x.std()])
         logs = np.log(x[x > 0]) if (x > 0).any() else np.zeros(1)
-        pool += [*np.sort(x)[np.linspace(0, x.size - 1, 5, dtype=int)], *sizes, *sizes]
+        pool += [*np.sort(x)[np.linspace(0, x.size - 1, 13, dtype=int)], *np.tile(sizes, 4)]
         pool += [*1 / sizes, sizes[1] ** 2, logs.mean(), -logs.mean(), logs.std()]
     picks = np.array(pool)[random.randint(len(pool), size=(len(space.places), _CANDIDATES))]
     picks[random.uniform(size=picks.shape) < 0.4] = np.nan
@@ -105,9 +109,10 @@ def _candidates(landscape: Landscape) -> Floats:
     theta[:, 0], theta[:, 1] = np.nan, sample.model.reference
     free = bounds.unconstrain(theta)
     free[~np.isfinite(free)] = 0
+    free = free[:, np.sort(np.unique(free, axis=1, return_index=True)[1])]
     # Equal values can put a start on a line of symmetry.
-    jitter = random.normal(0, 0.01, free.shape) * np.where(bounds.bounded, 1, free * 1e-3)
-    return np.asarray((free + jitter * (np.arange(_CANDIDATES) > 1)).T)
+    jitter = random.normal(0, 0.01, free.shape) * np.where(bounds.bounded, 1, free * 1e-6)
+    return np.asarray((free + jitter * (np.arange(free.shape[1]) > 0)).T)
 
 
 def _distinct(peaks: Sites) -> Sites:

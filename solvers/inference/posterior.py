@@ -1,6 +1,7 @@
 """A proper posterior, and the ways to integrate it, the most exact first."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple
 from functools import cached_property
 from typing import TypeVar
 
@@ -10,11 +11,11 @@ from solvers.inference.chains import Chains
 from solvers.inference.climb import Sites
 from solvers.inference.fit import Fit, Maximum, maximum_likelihood
 from solvers.inference.importance import Importance
-from solvers.inference.landscape import Target
+from solvers.inference.landscape import HEAVIEST_GEV, LIGHTEST_TAIL, Target
 from solvers.inference.modes import find_modes, rivals, starting_sites
 from solvers.inference.nested import Nested
 from solvers.inference.nodes import Rule, Unreliable
-from solvers.inference.tails import Divergence, find_divergence
+from solvers.inference.tails import Divergence, find_divergence, runaway
 from solvers.inference.weights import Weighed
 from solvers.priors import closed_form
 from solvers.priors.prior import Prior
@@ -28,11 +29,12 @@ RuleFor = Callable[[int | None], Rule]  # given the coordinate that is held, if 
 
 FEW = 4  # parameters, for quadrature
 QUADRATURE_TOLERANCE, _IMPORTANCE_TOLERANCES, _NUTS_TOLERANCE = 1e-3, (4e-3, 2e-2), 5e-2
+_ROUGH_TOLERANCES = (QUADRATURE_TOLERANCE, 1e-2)  # where points must be counted, not integrated
 _PRIOR_SHARE = 0.1  # of the tolerance
 _LARGEST_GAP, _NOTED_GAP = 0.2, 1e-3  # of the smallest tail
 _RIVAL_SHARE = 1e-3  # likewise
 _PLAUSIBLE = 8.0  # a fall in log likelihood
-_NEAR_POLE = -0.4
+_ROUGH_MARGIN = 3.0
 
 
 class Improper(Refusal):
@@ -45,7 +47,7 @@ class Posterior:
     ) -> None:
         """With no `tolerance`, each method has its own."""
         self.smallest_tail, self._tolerance, self.seed = smallest_tail, tolerance, seed
-        self.warnings: list[str] = []
+        self._fit, self.warnings = fit, list[str]()
         aim = _PRIOR_SHARE * (tolerance or QUADRATURE_TOLERANCE)
         # A reference prior is only a limit, which a tighter tolerance would not reach.
         aim = max(aim, prior.spec.default_tolerance * (prior.convergence is not None))
@@ -55,7 +57,13 @@ class Posterior:
         self._require_values()
         self.target.join_at(self.mode.x[0])
         if divergence := find_divergence(self.target, self.mode):
-            raise _improper(fit, self.target, divergence)
+            if divergence.moves.any():
+                raise _improper(fit, self.target, divergence)
+            detail = (
+                f"The posterior's density is infinite at {self.describe(self.mode.x[0])}. If the "
+                "model ends there, declare that as a bound."
+            )
+            raise Refusal("posterior_failed", detail, "/model/parameters")
         self.rivals, is_cut_off = rivals(guide, modes, _RIVAL_SHARE * smallest_tail)
         if is_cut_off.any() and guide.size > 1:
             first, second = (
@@ -74,10 +82,10 @@ class Posterior:
     def describe(self, free: Floats) -> str:
         return self.target.prior.model.describe(self.target.guide.theta(free[None])[:, 0])
 
-    def integrate(self, begin: Callable[[RuleFor], Callable[[float], T]]) -> T:
+    def integrate(self, begin: Callable[[RuleFor], Callable[[float], T]], is_smooth: bool = True) -> T:
         """`begin` sets up a method, and returns a way to finish it within a tolerance."""
         faults = []
-        for rule_for, tolerances in self._methods():
+        for rule_for, tolerances in self._methods(is_smooth):
             try:
                 finish = begin(rule_for)
                 for tolerance in tolerances[:-1] if self._tolerance is None else ():
@@ -99,7 +107,7 @@ class Posterior:
         """A bounded parameter is often a scale, given which the others are nearly normal."""
         return list(map(int, np.argsort(~self.target.guide.is_bounded, kind="stable")))
 
-    def _methods(self) -> Iterator[tuple[RuleFor, Sequence[float]]]:
+    def _methods(self, is_smooth: bool) -> Iterator[tuple[RuleFor, Sequence[float]]]:
         guide, order = self.target.guide, self._order
 
         def free(held: int | None) -> list[int]:
@@ -109,7 +117,7 @@ class Posterior:
             return Nested(free(held), self.smallest_tail if held is None else 1.0)
 
         if guide.size <= FEW:
-            yield nested, [QUADRATURE_TOLERANCE]
+            yield nested, [QUADRATURE_TOLERANCE] if is_smooth else _ROUGH_TOLERANCES
             return
         if not len(self.rivals.x):
             yield (
@@ -133,38 +141,54 @@ class Posterior:
         around = self.mode.x + np.vstack([self.mode.frame[0].T, -self.mode.frame[0].T])
         return self.target.prior.warnings_at(self.target.points(around))
 
-    def require_small_gaps(self, nodes: Weighed) -> float:
-        """Return the share of the posterior on which the prior has no value."""
-        share = float(nodes.probabilities[nodes.status != Status.OK].sum())
-        if share > _LARGEST_GAP * self.smallest_tail:
+    def require_sound(self, nodes: Weighed, margin: float = _ROUGH_MARGIN) -> None:
+        """Refuse for what nodes show and no finer ones would mend. Rough ones get a `margin`."""
+        guide, chances = self.target.guide, nodes.probabilities
+        divergence = runaway(guide, self.mode, nodes.free[chances.argmax()])
+        for row in self._cut_rows:
+            is_near = guide.theta(nodes.free)[row] > HEAVIEST_GEV - 1
+            if chances[is_near].sum() > margin * _NOTED_GAP * self.smallest_tail:
+                divergence = Divergence(np.eye(guide.size)[row])
+        if divergence:
+            raise _improper(self._fit, self.target, divergence)
+        if (share := nodes.gap) > margin * _LARGEST_GAP * self.smallest_tail:
             finding, remedy = self._gap(nodes, share)
             detail = f"{finding} That is too much for the levels asked for. {remedy}"
             raise Refusal("prior_has_gaps", detail, "/prior")
-        return share
 
-    def share_without_prior(self, nodes: Weighed) -> float:
-        if (share := self.require_small_gaps(nodes)) > _NOTED_GAP * self.smallest_tail:
+    def accept(self, nodes: Weighed) -> None:
+        """Make the last checks on the nodes of an answer, and note what its reader must know."""
+        self.require_sound(nodes, margin=1)
+        guide, chances = self.target.guide, nodes.probabilities
+        model = guide.sample.model
+        if nodes.gap > _NOTED_GAP * self.smallest_tail:
             note = "A stand-in took its place, and the errors include the difference."
-            self.warnings.append(f"{self._gap(nodes, share)[0]} {note}")
-        return share
+            self.warnings.append(f"{self._gap(nodes, nodes.gap)[0]} {note}")
+        for row in np.flatnonzero((guide.bounds.lower == LIGHTEST_TAIL) & (model.bounds.lower < LIGHTEST_TAIL)):
+            share = chances[guide.theta(nodes.free)[row] < LIGHTEST_TAIL + 0.1].sum()
+            if share > _LARGEST_GAP * self.smallest_tail:
+                self.warnings.append(
+                    f"This prior exists only for {model.space.labels[row]} > -1/2, where the "
+                    f"information is finite, and {share:.1%} of the posterior is within 0.1 of that."
+                )
+        self.warnings += [
+            f"{model.space.labels[row]} was kept below {HEAVIEST_GEV:g}, where the posterior has "
+            "faded. Far beyond, a prior that is built on the GEV's information outgrows any "
+            "likelihood. Declare an `upper` to choose the bound."
+            for row in self._cut_rows
+        ]
+
+    @property
+    def _cut_rows(self) -> np.ndarray:
+        guide = self.target.guide
+        is_cut = (guide.bounds.upper == HEAVIEST_GEV) & np.isinf(guide.sample.model.bounds.upper)
+        return np.flatnonzero(is_cut)
 
     def _gap(self, nodes: Weighed, share: float) -> tuple[str, str]:
         worst = int((nodes.probabilities * (nodes.status != Status.OK)).argmax())
         status, place = Status(nodes.status[worst]), self.describe(nodes.free[worst])
         finding = f"The prior has no value on {100 * share:.2g}% of the posterior, as at {place}."
         return f"{finding} {fault_of(status, 'there')}", EXPLANATIONS[status][1]
-
-    def note_hidden_bounds(self, nodes: Weighed) -> None:
-        guide = self.target.guide
-        model, theta = guide.sample.model, guide.theta(nodes.free)
-        for row in np.flatnonzero((guide.bounds.lower == -0.5) & (model.bounds.lower < -0.5)):
-            if (
-                share := nodes.probabilities[theta[row] < _NEAR_POLE].sum()
-            ) > self.smallest_tail / 5:
-                self.warnings.append(
-                    f"This prior exists only for {model.space.labels[row]} > -1/2, where the "
-                    f"information is finite, and {share:.1%} of the posterior lies within 0.1 of that."
-                )
 
     def _require_values(self) -> None:
         """A written prior with no value where the data are likely must not act as a bound."""
@@ -195,7 +219,7 @@ def _modes(fit: Fit, target: Target) -> Sites:
     is_informative = (
         isinstance(guide.density, closed_form.Written) and guide.density.scalar.node.parameters
     )
-    if not (known.is_settled.all() and np.array_equal(guide.bounds.lower, fit.bounds.lower)):
+    if not (known.is_settled.all() and np.array_equal(astuple(guide.bounds), astuple(fit.bounds))):
         return find_modes(guide)
     return find_modes(
         guide, Sites.joined([known, starting_sites(guide)]) if is_informative else known
@@ -205,6 +229,7 @@ def _modes(fit: Fit, target: Target) -> Sites:
 def _improper(fit: Fit, target: Target, divergence: Divergence) -> Refusal:
     model, bounds, spec = fit.sample.model, target.guide.bounds, target.prior.spec
     ends = np.where(divergence.moves > 0, bounds.upper[:, 0], bounds.lower[:, 0])
+    ends = np.where((ends == HEAVIEST_GEV) & (divergence.moves > 0), model.bounds.upper[:, 0], ends)
     moved = np.flatnonzero(divergence.moves)
     ways = listed(f"{model.space.labels[row]} → {ends[row]:g}".replace("inf", "∞") for row in moved)
     remedy = (
@@ -213,7 +238,8 @@ def _improper(fit: Fit, target: Target, divergence: Divergence) -> Refusal:
     )
     for kind in "jeffreys", "independence", "flat":
         density = closed_form.by_rule(kind, model.formulas)
-        if density != target.prior.density:
+        # The survey stops short of where the information of a GEV makes its priors diverge.
+        if density != target.prior.density and (kind == "flat" or HEAVIEST_GEV not in fit.bounds.upper):
             rule = Prior(
                 model, RuleSpec.model_validate({"kind": kind}), density, target.prior.inputs
             )
@@ -222,7 +248,7 @@ def _improper(fit: Fit, target: Target, divergence: Divergence) -> Refusal:
             if np.isfinite(mode.height[0]) and not find_divergence(other, mode):
                 remedy = f'With "prior": "{kind}" it is proper.'
                 break
-    if isinstance(spec, PredictiveSpec) and spec.local and not spec.coordinates:
-        remedy += ' A tilt with "coordinates": "unconstrained" grows only as a power.'
+    if isinstance(spec, PredictiveSpec) and spec.local and not spec.tempered:
+        remedy += ' A tilt with "tempered": true is bounded.'
     detail = f"The posterior is improper: its integral diverges as {ways}. {remedy}"
     return Improper("improper_posterior", detail, "/prior")

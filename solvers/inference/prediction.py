@@ -36,7 +36,7 @@ def predict(
 
     def begin(rule_for: RuleFor) -> Callable[[float], tuple[Summary, Forecast]]:
         cloud = Cloud(posterior.target, posterior.mode, rule_for(None))
-        posterior.require_small_gaps(cloud.weighed)
+        posterior.require_sound(cloud.weighed)
         mixture = Mixture(new, centre, seen, cloud)
 
         def finish(tolerance: float) -> tuple[Summary, Forecast]:

@@ -48,6 +48,8 @@ def _ends(source: Source, table: Tabulated, probability: float) -> Floats:
     logs = table.logs - log_stretch(source, table.places)
     is_known = np.isfinite(logs) & (table.logs > -1e3)
     places, logs = table.places[is_known], logs[is_known]
+    if not len(places):
+        return np.zeros((0, 2))
 
     def crossings(threshold: float) -> Floats:
         is_inside = logs > threshold

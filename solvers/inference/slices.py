@@ -10,7 +10,7 @@ from solvers.inference.curve import masses_at
 from solvers.inference.landscape import Target
 from solvers.inference.marginal import GAP, PRIOR, SPACING, Heights
 from solvers.inference.nested import march, stretched, unstretched
-from solvers.inference.nodes import Nodes, Rule
+from solvers.inference.nodes import Nodes, Rule, Unreliable
 from solvers.inference.weights import Weighed, scaled_weights, weigh
 from solvers.spec.fields import Floats
 
@@ -49,6 +49,8 @@ class Slices:
         self._places, self._sites = chart.sense * SPACING * line.step[kept], line.sites.take(kept)
         self._nodes: dict[str, Nodes] = {}
         self._integrate(list(self._levels))
+        if not len(self._weighed.free):
+            raise Unreliable("its density could not be computed")
         if rivals.x.shape[1] == 1:  # on a line, a slice near each peak is all that they need
             around = rivals.x + rivals.widths * np.arange(-5.5, 6)
             self.add(unstretched((around.ravel() - self._origin) / self._width))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.inference.climb import Height, Sites, best_of, climb, heights
-from solvers.inference.landscape import Target
+from solvers.inference.climb import Height, Sites, best_of, climb
+from solvers.inference.landscape import Landscape, Target
 from solvers.inference.modes import has_escaped, is_unresolved
 from solvers.spec.fields import Floats
 
@@ -18,8 +18,11 @@ _FIRST_STEP = 3.0  # in widths
 _FARTHEST_LOG, _FARTHEST_WIDTHS = 300.0, 1e12
 _FAR_LOG, _FAR_WIDTHS = 12.0, 100.0  # a density that ends sooner has met an edge of its support
 _FADED, _WORTH_CORRECTING = 25.0, 14.0
+_VALLEY, _ABSURD_LOG = 7.0, 100.0
 _LEVEL = 0.05  # a smaller fall in the log of a step's mass is no decay
 _MOVES_ALONG = 0.2
+_WALLS = np.array([12.0, 17, 22, 27, 60, 150, 300])
+_SOARING = 1e4  # a rise in the log density that no width can make up for
 
 
 class Ridges:
@@ -72,7 +75,7 @@ def _distances(widths: Floats, is_log: np.ndarray) -> Floats:
 
 
 class Divergence(NamedTuple):
-    moves: Floats  # -1, 0 or 1 for each parameter
+    moves: Floats  # -1, 0 or 1 for each parameter. With none, it is a pole at a finite place.
 
 
 @np.errstate(all="ignore")
@@ -96,6 +99,9 @@ def find_divergence(target: Target, mode: Sites) -> Divergence | None:
 
     is_far = distances >= np.where(is_log, _FAR_LOG, _FAR_WIDTHS * ridges.widths)
     corrected = _corrected(target, masses, places)
+    for step, lane in np.argwhere(corrected > 0):
+        if divergence := runaway(guide, mode, places[step, lane]):
+            return divergence
     for lane in np.flatnonzero(_fails_to_decay(corrected, is_far)):
         before, last = np.flatnonzero(np.isfinite(corrected[:, lane]))[-2:]
         move = places[last, lane] - places[before, lane]
@@ -104,13 +110,32 @@ def find_divergence(target: Target, mode: Sites) -> Divergence | None:
     # Past where the ridge has faded, straight lines will show a rise.
     ends = np.isfinite(masses).sum(axis=0).clip(1) - 1, np.arange(len(rows))
     onward = np.where(distances > distances[ends], distances - distances[ends], np.nan)
-    for heading in ridges.heading, ridges.axes:
-        lines = places[ends] + np.nan_to_num(onward)[..., None] * heading
-        rises = heights(guide, lines) + np.log(distances) + 0 * onward
-        for lane in np.flatnonzero(_fails_to_decay(rises, is_far) & (masses[ends] <= -_FADED)):
-            if _stays_wide(guide, sites.take([lane]), lines[:, lane], rises[:, lane]):
-                return _divergence(heading[lane], rows[lane], mode, guide.is_bounded)
+    onward[:, ~(masses[ends] <= -_FADED)] = np.nan
+    families = [
+        (places[ends] + onward[..., None] * heading, np.log(distances), is_far)
+        for heading in (ridges.heading, ridges.axes)
+    ]
+    # A mode may itself lie so far out on a level tail that no room is left beyond it.
+    walls = np.where(is_log, _WALLS[:, None], np.nan)
+    lines = np.where(ridges.axes != 0, walls[..., None] * ridges.axes, mode.x)
+    families.append((lines, 0 * walls, walls > signs * mode.x[0, rows] - _FAR_LOG))
+    for lines, spans, counts in families:
+        rises, is_asked = np.full(spans.shape, np.nan), np.isfinite(lines).all(axis=-1)
+        if is_asked.any():
+            rises[is_asked] = guide(lines[is_asked]) + spans[is_asked]
+        for lane in np.flatnonzero(_fails_to_decay(rises, counts)):
+            steps = np.flatnonzero(np.isfinite(rises[:, lane]))[-2:]
+            pair = mode.holding(rows[lane])[1].take([0, 0])._replace(x=lines[steps, lane])
+            if _stays_wide(target, pair, float(np.diff(spans[steps, lane])[0])):
+                return _divergence(np.diff(pair.x, axis=0)[0], rows[lane], mode, guide.is_bounded)
     return None
+
+
+def runaway(guide: Landscape, mode: Sites, heavy: Floats) -> Divergence | None:
+    """Judge a point that outweighs the mode. Only a divergence puts one absurdly far away."""
+    move = np.where(guide.is_bounded, heavy - mode.x[0], 0)
+    is_absurd = np.abs(move).max() > _ABSURD_LOG
+    return Divergence(np.sign(move) * (np.abs(move) > _FIRST_STEP * mode.widths[0])) if is_absurd else None
 
 
 def _corrected(target: Target, masses: Floats, places: Floats) -> Floats:
@@ -125,10 +150,12 @@ def _corrected(target: Target, masses: Floats, places: Floats) -> Floats:
         ratios[wanted] = np.where(found.status == 0, found.log_ratio, np.nan)
         is_doubtful = _fails_to_decay(masses + ratios, np.isfinite(masses))
         wanted = np.isfinite(masses) & ~wanted & is_doubtful
-    # Where the prior has no value, its ratio to the stand-in keeps its last trend.
-    for step in range(len(masses)):
-        trend = ratios[step - 1] if step else 0.0
-        ratios[step] = np.where(np.isnan(ratios[step]), trend, ratios[step])
+    # Where the prior has no value the stand-in speaks for it, but not beyond a valley.
+    last, is_joined = np.zeros(masses.shape[1]), np.ones(masses.shape[1], dtype=bool)
+    for step, found_here in enumerate(ratios):
+        last = np.where(np.isnan(found_here), np.where(is_joined, last, np.nan), found_here)
+        ratios[step] = last
+        is_joined &= masses[step] + last > -_VALLEY
     return masses + ratios
 
 
@@ -140,12 +167,15 @@ def _fails_to_decay(masses: Floats, is_far: np.ndarray) -> np.ndarray:
     return np.asarray(is_known[before, lanes] & is_far[last, lanes] & is_level)
 
 
-def _stays_wide(guide: Height, site: Sites, line: Floats, rises: Floats) -> bool:
+def _stays_wide(target: Target, pair: Sites, span: float) -> bool:
     """A density may rise into an ever narrower neck, which holds no mass."""
-    steps = np.flatnonzero(np.isfinite(rises))[-2:]
-    pair = climb(guide, site.take([0, 0])._replace(x=line[steps]), most=30, mixed=False)
-    growth = np.diff(rises[steps]) + np.diff(pair.log_volume)
-    return bool(growth[0] > -_LEVEL or np.diff(rises[steps])[0] > 100 * _FADED)
+    if np.diff(target.guide(pair.x))[0] > _SOARING:
+        return True
+    peaks = climb(target.guide, pair, most=30, mixed=False)
+    if not peaks.is_settled.all() or is_unresolved(target.guide, peaks).any():
+        return False
+    log_ratio, _, status = target.correction(peaks.x)
+    return bool(not status.any() and np.diff(peaks.log_mass + log_ratio)[0] + span > -_LEVEL)
 
 
 def _divergence(move: Floats, row: int, mode: Sites, is_log: np.ndarray) -> Divergence:
@@ -157,5 +187,4 @@ def _divergence(move: Floats, row: int, mode: Sites, is_log: np.ndarray) -> Dive
 def _escape(target: Target, mode: Sites) -> Divergence:
     """The climb itself ran away, so the parameters that lie farthest out show where."""
     x = np.where(target.guide.is_bounded, mode.x[0], 0)
-    x = x if np.abs(x).max() > _FAR_LOG else mode.x[0]
-    return Divergence(np.sign(x) * (np.abs(x) >= np.abs(x).max() / 2))
+    return Divergence(np.sign(x) * (np.abs(x) >= max(np.abs(x).max() / 2, _FAR_LOG)))

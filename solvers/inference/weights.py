@@ -8,6 +8,7 @@ import numpy as np
 from solvers.inference.landscape import Target
 from solvers.inference.nodes import Nodes
 from solvers.spec.fields import Floats
+from solvers.spec.status import Status
 
 
 class Weighed(NamedTuple):
@@ -24,6 +25,11 @@ class Weighed(NamedTuple):
     def probabilities(self) -> Floats:
         weights = np.exp(self.log_weight - self.log_weight.max())
         return np.asarray(weights / weights.sum())
+
+    @property
+    def gap(self) -> float:
+        """The probability of the nodes at which the prior has no value."""
+        return float(self.probabilities[self.status != Status.OK].sum())
 
 
 def weigh(target: Target, nodes: Nodes) -> Weighed:

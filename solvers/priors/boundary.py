@@ -69,6 +69,7 @@ def matching_prior(
         used = np.flatnonzero(site.nearby.flow.status == Status.OK)[int(skipped) :]
         radii = np.r_[PROBE_RADII[0], PROBE_RADII][used]
         surface, doubts = _first_reached(surfaces, site.probes[:, used], radii)
+        doubts *= not model.has_data  # a posterior measures the share that has no value
         warnings += [_SINGULAR] if model.space.size == 1 and site.turns_back else doubts
     else:
         surface = site.surface(spec.boundary.surface, span)

@@ -11,6 +11,7 @@ from solvers.model.estimates import Estimates
 from solvers.model.model import Inputs, Model
 from solvers.model.prediction.observation import read_new_observation
 from solvers.model.space import Bounds
+from solvers.model.special import tanh
 from solvers.priors import closed_form
 from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import given_reference, of_fields, resolved_reference
@@ -21,6 +22,7 @@ from solvers.spec.priors import PredictiveSpec
 from solvers.spec.status import EXPLANATIONS, Status
 
 _SLOPE, _SLOPE_ERROR = "tilt slope", "tilt error"
+_CAP = 3.0
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Tilted:
     """A prior times exp(slope · (θ − reference))."""
 
     base: LogDensity
-    is_unconstrained: bool  # whether θ stands for the logs and logits of the parameters
+    is_tempered: bool  # if so, θ is unconstrained, and the exponent levels off far away
 
     @property
     def working_numbers(self) -> int:
@@ -36,11 +38,12 @@ class Tilted:
 
     def __call__(self, theta: Array, inputs: Inputs, tolerance: Any) -> Estimates:
         base, move = self.base(theta, inputs, tolerance), theta - inputs.reference
-        if self.is_unconstrained:
+        if self.is_tempered:
             bounds = Bounds(inputs.lower, inputs.upper)  # type: ignore[arg-type]
             move = bounds.unconstrain(theta) - bounds.unconstrain(inputs.reference)
+        tilt = (inputs.constants[_SLOPE] * move).sum(axis=0)
         return base._replace(
-            value=base.value + (inputs.constants[_SLOPE] * move).sum(axis=0),
+            value=base.value + (_CAP * tanh(tilt / _CAP) if self.is_tempered else tilt),
             error=base.error + (inputs.constants[_SLOPE_ERROR] * jnp.abs(move)).sum(axis=0),
         )
 
@@ -54,18 +57,18 @@ def local_predictive_prior(spec: PredictiveSpec, model: Model) -> Prior:
     if slope.status != Status.OK:
         detail = f"h cannot be found at the reference. {' '.join(EXPLANATIONS[slope.status])}"
         raise Refusal(slope.status.name.lower(), detail, "/prior/reference")
-    unit = model.bounds.stretch(reference[:, None])[:, 0] if spec.coordinates else 1
+    unit = model.bounds.stretch(reference[:, None])[:, 0] if spec.tempered else 1
     if not np.isfinite(unit).all():
         detail = "A point on a bound has no unconstrained coordinates. Move it inside."
         raise Refusal("out_of_bounds", detail, "/prior/reference")
     slopes = {_SLOPE: slope.value / unit, _SLOPE_ERROR: slope.error / unit}
     inputs = model.inputs.with_constants(slopes)
-    density = Tilted(closed_form.by_rule("jeffreys", model.formulas), bool(spec.coordinates))
-    warnings = new.warnings + _cautions(slope, given, model, bool(spec.coordinates))
+    density = Tilted(closed_form.by_rule("jeffreys", model.formulas), spec.tempered)
+    warnings = new.warnings + _cautions(slope, given, model, spec.tempered)
     return Prior(model, spec, density, inputs.with_reference(reference), warnings)
 
 
-def _cautions(slope: Slope, given: Floats, model: Model, is_unconstrained: bool) -> list[str]:
+def _cautions(slope: Slope, given: Floats, model: Model, is_tempered: bool) -> list[str]:
     labels, is_tilted = np.array(model.space.labels), np.abs(slope.value) > slope.error
     uphill = np.where(slope.value > 0, model.bounds.upper[:, 0], model.bounds.lower[:, 0])
     cautions = []
@@ -74,10 +77,10 @@ def _cautions(slope: Slope, given: Floats, model: Model, is_unconstrained: bool)
             "A local prior holds only near its reference, which has defaults for "
             f"{listed(labels[np.isnan(given)])}. Give your estimates as the `reference`."
         )
-    grows = is_tilted & np.isinf(uphill) & ~(is_unconstrained & model.bounds.bounded[:, 0])
+    grows = is_tilted & np.isinf(uphill) & (not is_tempered)
     if grows.any() and not model.has_data:  # with data, the posterior itself is examined
         cautions.append(
             f"The tilt grows exponentially in {listed(labels[grows])}, so a posterior may be "
-            'improper. Bound the parameters, or give "coordinates": "unconstrained".'
+            'improper. Bound the parameters, or give "tempered": true.'
         )
     return cautions

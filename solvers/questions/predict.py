@@ -79,8 +79,8 @@ class PredictPlan(DataPlan[PredictAnswer]):
         try:
             posterior = self.posterior(local)
         except Improper:
-            posterior = self.posterior(local.model_copy(update={"coordinates": "unconstrained"}))
-            note += " Its tilt is in unconstrained coordinates, or the posterior would be improper."
+            posterior = self.posterior(local.model_copy(update={"tempered": True}))
+            note += " Its tilt is `tempered`, or the posterior would be improper."
         posterior.warnings.append(note)
         return posterior
 

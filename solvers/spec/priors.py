@@ -89,8 +89,8 @@ class PredictiveSpec(_PriorSpec, PredictiveCriterion):
     local: bool = Field(
         False, strict=True, description="Jeffreys' prior times exp(h(reference) . theta)."
     )
-    coordinates: Literal["unconstrained"] | None = Field(
-        None, description="Puts a `local` prior's tilt in the logs and logits of the parameters."
+    tempered: bool = Field(
+        False, strict=True, description="Bounds a `local` prior's tilt, far from the reference."
     )
 
     @model_validator(mode="after")
@@ -100,8 +100,8 @@ class PredictiveSpec(_PriorSpec, PredictiveCriterion):
                 "A `local` prior serves every level, and is a formula. Leave out `level` and "
                 "`boundary`"
             )
-        if self.coordinates and not self.local:
-            raise ValueError('`coordinates` are those of a tilt. Add "local": true')
+        if self.tempered and not self.local:
+            raise ValueError('Only a tilt can be `tempered`. Add "local": true')
         return self
 
 

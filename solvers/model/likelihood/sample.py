@@ -33,7 +33,7 @@ class Sample:
     likelihood: Likelihood
     inputs: Inputs  # of the likelihood
     records: dict[Factor, Record]
-    domains: list[tuple[str, Domain]]  # of the parameters that are themselves arguments
+    domains: list[tuple[str, str, Domain]]  # each parameter that is an argument, with its family
     warnings: list[str]
 
     def require_possible(self, theta: Floats) -> None:
@@ -87,7 +87,7 @@ class _Findings:
     constants: dict[str, Floats] = field(default_factory=dict)  # that the likelihood adds
     counts: dict[str, Floats] = field(default_factory=dict)
     designs: dict[int, Design] = field(default_factory=dict)
-    domains: list[tuple[str, Domain]] = field(default_factory=list)
+    domains: list[tuple[str, str, Domain]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -136,7 +136,7 @@ class _Reader:
         statement, ends = self.statement, self.statement.truncated
         for node, domain in zip(arguments, FAMILIES[name].arguments.values(), strict=True):
             if node.op is graph.Op.PARAMETER:
-                self.found.domains.append((node.payload, domain))
+                self.found.domains.append((node.payload, name, domain))
         inputs = (*arguments, *ends.limit_nodes.values())
         component = Component(Named(name, tuple(ends.limits)), tuple(arguments), inputs)
         shape = graph.common_shape([*arguments, *statement.limit_nodes.values()])
