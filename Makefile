@@ -30,6 +30,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks.second_order
 	$(BIN)/python -m benchmarks.prediction
 	$(BIN)/python -m benchmarks.comparison
+	$(BIN)/python -m benchmarks.posterior
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import orjson
 
-from solvers.spec.answers import Answer, PointwiseAnswer
+from solvers.spec.answers import Answer, DataAnswer, PointwiseAnswer
 from solvers.spec.status import Status
 
 _CSV_NUMBERS_PER_WRITE = 2**18
@@ -38,6 +38,8 @@ def write_answer(answer: Answer, form: Format, file: BinaryIO) -> None:
             file.write(_json(as_document(answer)))
         case Format.NPZ:
             _write_npz(answer, file)
+        case Format.CSV if isinstance(answer, DataAnswer):
+            _write_limits(answer, file)
         case Format.CSV:
             assert isinstance(answer, PointwiseAnswer)
             _write_csv(answer, file)
@@ -80,6 +82,19 @@ def _columns(answer: PointwiseAnswer) -> Iterator[tuple[str, np.ndarray]]:
         for index in np.ndindex(array.shape[answer.status.ndim * (name not in answer.overall) :]):
             suffix = "".join(f"[{labels[k][i] if labels else i}]" for k, i in enumerate(index))
             yield name + suffix, array[(..., *index)]
+
+
+def _write_limits(answer: DataAnswer, file: BinaryIO) -> None:
+    """Write a row for each level. A list of interests has a pair of columns for each."""
+    columns = {"level": np.array(answer.levels)}
+    for index in np.ndindex(answer.quantiles.shape[:-1]):
+        suffix = "".join(f"[{i}]" for i in index)
+        columns[f"quantile{suffix}"] = answer.quantiles[index]
+        columns[f"error{suffix}"] = answer.quantile_errors[index]
+    text = io.StringIO()
+    rows = np.column_stack(list(columns.values())).tolist()
+    csv.writer(text, lineterminator="\n").writerows([list(columns), *rows])
+    file.write(text.getvalue().encode())
 
 
 def _write_csv(answer: PointwiseAnswer, file: BinaryIO) -> None:

@@ -44,11 +44,15 @@ class Service:
         values = np.load(io.BytesIO(response.content))[field].ravel()
         return time.perf_counter() - start, values
 
-    def verdict(self, request: Request) -> tuple[float, str]:
+    def document(self, request: Request, route: str) -> tuple[float, dict]:
         start = time.perf_counter()
         body = orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
-        response = self._client.post("/v1/existence", content=body).raise_for_status()
-        return time.perf_counter() - start, response.json()["verdict"]
+        answer = self._client.post(f"/v1/{route}", content=body).raise_for_status().json()
+        return time.perf_counter() - start, answer
+
+    def verdict(self, request: Request) -> tuple[float, str]:
+        seconds, answer = self.document(request, "existence")
+        return seconds, answer["verdict"]
 
     def time(self, request: Request, repeats: int = 5) -> Timing:
         first, values = self.once(request)

@@ -53,6 +53,8 @@ def remote_reply(url: str, question: Question, request: Any, form: Format) -> Re
 
 
 def _document(response: httpx.Response, form: Format) -> dict[str, Any]:
+    if form == Format.CSV and not response.text.partition("\n")[0].endswith("failure"):
+        return {}
     if form == Format.CSV:
         causes = Counter(row.rpartition(",")[2] for row in response.text.splitlines()[1:])
         return {"warnings": [f"No value at {n:,} point(s): {c}." for c, n in causes.items() if c]}

@@ -7,7 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from app.command.tables import TableError, TableSpec, read_table
+from app.command.tables import FlagsSpec, TableError, TableSpec, read_table
 from app.documents import read_json
 from solvers.spec.errors import Refusal, pointer_to
 from solvers.spec.model import LIMITS
@@ -19,7 +19,9 @@ def read_request_file(path: Path) -> tuple[Any, list[Path]]:
     document, files = _read_document(path), [path]
     for holder, key, pointer in _table_references(document):
         try:
-            spec = validate(TableSpec, holder[key])
+            spec = validate(
+                FlagsSpec if pointer.startswith("/censored") else TableSpec, holder[key]
+            )
             files.append(path.parent / spec.csv)
             holder[key] = read_table(files[-1], spec)
         except Refusal as refusal:
@@ -42,6 +44,9 @@ def _table_references(document: Any) -> list[tuple[dict[str, Any], str, str]]:
     model = field(document, "model", dict)
     constants = field(model, "constants", dict)
     places = [(constants, name, pointer_to("model", "constants", name)) for name in constants]
+    for section in "data", "censored":
+        named = field(document, section, dict)
+        places += [(named, name, pointer_to(section, name)) for name in named]
     for position, observation in enumerate(field(model, "observations", list)):
         places += [
             (observation, name, pointer_to("model", "observations", position, name))

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from rich.console import Console
-from rich.table import Table
 
+from app.command.limits import print_limits
+from app.command.text import new_table
 from solvers.spec.requests import Request
 
 _LINE = 84
@@ -21,6 +22,8 @@ def print_summary(answer: dict[str, Any], request: Request, console: Console) ->
     if "verdict" in answer:
         console.print(f"Verdict: {answer['verdict']}\n{answer['summary']}")
         print_evidence(answer["evidence"], console)
+    elif "quantiles" in answer:
+        print_limits(answer, console)
     elif "parameters" in answer:
         _print_information(answer, console)
     else:
@@ -50,7 +53,7 @@ def print_notes(answer: dict[str, Any], console: Console) -> None:
 def print_evidence(evidence: dict[str, Any], console: Console) -> None:
     console.print(f"At {_point(evidence['at'])}:")
     columns = {"remainder": 3, "remainder_floor": 1, "defect": 5, "noise_floor": 1}
-    table = _table("field", "finding", *columns)
+    table = new_table("field", "finding", *columns)
     for test in evidence["tests"]:
         numbers = (f"{test[k]:.{digits}g}" if k in test else "" for k, digits in columns.items())
         table.add_row(test["field"], test["finding"], *numbers)
@@ -58,7 +61,7 @@ def print_evidence(evidence: dict[str, Any], console: Console) -> None:
     if tilt := evidence.get("tilt"):
         labels, curl = tilt["parameters"][:_ROWS], tilt.get("curl")
         console.print(f"Sweeting's h at {_point(tilt['at'])}:")
-        table = _table("", "h", *(f"curl[{label}]" for label in labels if curl))
+        table = new_table("", "h", *(f"curl[{label}]" for label in labels if curl))
         for row, label in enumerate(labels):
             cells = _beyond_error(curl[row], tilt["curl_error"][row]) if curl else []
             table.add_row(label, _beyond_error(tilt["h"], tilt["h_error"])[row], *cells)
@@ -97,7 +100,8 @@ def _describe_prior(prior: dict[str, Any]) -> str:
     if base := prior.get("base"):
         return f"{_describe_prior(base)}, tilted to match at the reference"
     if prior.get("local"):
-        return f"Jeffreys, tilted at the reference to be nearly {_describe_criterion(prior)}"
+        tilted = "tilted (tempered)" if prior.get("tempered") else "tilted"
+        return f"Jeffreys, {tilted} at the reference to be nearly {_describe_criterion(prior)}"
     if boundary := prior.get("boundary"):
         surface = boundary.get("surface")
         surface = ", ".join(surface) if isinstance(surface, list) else surface
@@ -166,7 +170,7 @@ def _print_values(answer: dict[str, Any], field: str, console: Console) -> None:
     for position, interest in enumerate(interests):
         if interest:
             console.print(f"For {interest}:")
-        table = _table(*_location(answer, indices[0]), *columns)
+        table = new_table(*_location(answer, indices[0]), *columns)
         for index in indices:
             numbers = (_number(np.ravel(column[index])[position]) for column in columns.values())
             table.add_row(*_location(answer, index).values(), *numbers)
@@ -227,17 +231,10 @@ def _print_matrices(
 
 
 def _print_matrix(matrix: np.ndarray, labels: list[str], console: Console) -> None:
-    table = _table("", *labels[:_ROWS])
+    table = new_table("", *labels[:_ROWS])
     for label, row in zip(labels[:_ROWS], matrix, strict=False):
         table.add_row(label, *map(_number, row[:_ROWS]))
     console.print(table)
-
-
-def _table(*headings: str) -> Table:
-    table = Table(box=None)
-    for heading in headings:
-        table.add_column(heading, justify="right")
-    return table
 
 
 def _note_omissions(shown: int, total: int, console: Console) -> None:

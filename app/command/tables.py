@@ -5,9 +5,9 @@ import io
 import math
 import re
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from solvers.spec import limits
 from solvers.spec.errors import listed, quoted, suggestion
@@ -16,6 +16,7 @@ from solvers.spec.fields import Spec
 _SEPARATORS = ";\t|,"  # the first of equals wins, and a comma may be a decimal mark
 _HEADER_WITHIN = 30  # rows, since a title and notes may stand above it
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "?"}
+_TRUTHS = ("true", "false")
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _NUMBERS = {
     mark: re.compile(
@@ -39,6 +40,7 @@ class TableSpec(Spec):
     column: _Label | None = None
     columns: list[_Label] | None = Field(None, min_length=1)
     levels: list[_Label] | None = Field(None, min_length=1)
+    by: _Label | None = None  # the column whose groups become the rows of a matrix
     header: bool = Field(True, strict=True)
     decimal: Literal[".", ","] | None = None
 
@@ -46,6 +48,8 @@ class TableSpec(Spec):
     def _is_consistent(self) -> Self:
         if self.column is not None and self.columns is not None:
             raise ValueError("Give `column` for a vector or `columns` for a matrix, not both")
+        if self.by is not None and self.column is None:
+            raise ValueError("`by` gathers one `column` into groups. Name it")
         if self.names and not self.header:
             raise ValueError("A file with no header has no names for its columns")
         if self.levels and len(set(self.levels)) < len(self.levels):
@@ -55,6 +59,37 @@ class TableSpec(Spec):
     @property
     def names(self) -> list[str]:
         return [self.column] if self.column is not None else self.columns or []
+
+    @property
+    def meanings(self) -> dict[str, Any]:
+        """Of the labels, if the cells hold labels and not numbers."""
+        return {level: float(code) for code, level in enumerate(self.levels or [])}
+
+    @property
+    def labels_field(self) -> str:
+        return "levels"
+
+
+class FlagsSpec(TableSpec):
+    """Programs disagree on whether 1 marks a failure or a censoring, so each label is spelt out."""
+
+    flags: dict[_Label, Literal["right", "left"] | StrictBool] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_flags(cls, data: Any) -> Any:
+        if "flags" not in data or "levels" in data:
+            example = '"flags": {"0": "right", "1": false}'
+            raise ValueError(f"Say what each label in the column means, as in {example}")
+        return data
+
+    @property
+    def meanings(self) -> dict[str, Any]:
+        return self.flags
+
+    @property
+    def labels_field(self) -> str:
+        return "flags"
 
 
 class _Row(NamedTuple):
@@ -68,8 +103,8 @@ class _Table(NamedTuple):
     rows: list[_Row]
 
 
-def read_table(path: Path, spec: TableSpec) -> list[float] | list[list[float]]:
-    """Return a vector for one column, and otherwise a matrix."""
+def read_table(path: Path, spec: TableSpec) -> list[Any]:
+    """Return a vector for one column that is not grouped, and otherwise a matrix."""
     with path.open("rb") as file:
         content = file.read(limits.BODY_BYTES + 1)
     if len(content) > limits.BODY_BYTES:
@@ -81,20 +116,43 @@ def read_table(path: Path, spec: TableSpec) -> list[float] | list[list[float]]:
     table = _split(text, spec)
     places = _places(table.header, spec)
     rows = _data_rows(table)
-    mark = None if spec.levels else spec.decimal or _decimal_mark(table, rows, places)
-    codes = {level: float(code) for code, level in enumerate(spec.levels or [])}
+    codes = spec.meanings
+    mark = None if codes else spec.decimal or _decimal_mark(table, rows, places)
+    # A spreadsheet saves true as TRUE, and pandas as True.
+    truths = {label.lower(): code for label, code in codes.items() if label.lower() in _TRUTHS}
 
-    def value(row: _Row, place: int) -> float:
+    def value(row: _Row, place: int) -> Any:
         cell = row.cells[place]
-        number = codes.get(cell) if mark is None else _number(cell, mark)
+        number = codes.get(cell, truths.get(cell.lower())) if mark is None else _number(cell, mark)
         if number is None:
             where = f"line {row.line}, column {quoted(table.header[place])},"
             raise TableError(f"{where} {_complaint(cell, spec)}")
         return number
 
+    if spec.by is not None:
+        (place,) = _places(table.header, TableSpec(csv=spec.csv, column=spec.by))
+        return [[value(row, places[0]) for row in group] for group in _groups(rows, place, spec.by)]
     if len(places) == 1 and spec.columns is None:
         return [value(row, places[0]) for row in rows]
     return [[value(row, place) for place in places] for row in rows]
+
+
+def _groups(rows: list[_Row], place: int, name: str) -> list[list[_Row]]:
+    """Return them in order of first appearance."""
+    groups: dict[str, list[_Row]] = {}
+    for row in rows:
+        if not row.cells[place]:
+            raise TableError(f"line {row.line} has no {quoted(name)}. Fill it in on every row")
+        groups.setdefault(row.cells[place], []).append(row)
+    (first, members), *others = groups.items()
+    for label, group in others:
+        if len(group) != len(members):
+            raise TableError(
+                f"group {quoted(label)} has {len(group)} row(s), and {quoted(first)} has "
+                f"{len(members)}. `by` needs groups of one size. For others, give the plain "
+                "column, with the groups in a covariance"
+            )
+    return list(groups.values())
 
 
 def _key(name: str) -> str:
@@ -218,8 +276,9 @@ def _number(cell: str, mark: str) -> float | None:
 def _complaint(cell: str, spec: TableSpec) -> str:
     if cell.casefold() in _MISSING:
         return f"has a missing value, {quoted(cell)}. Fill it in, or remove the row"
-    if spec.levels:
-        return f"has {quoted(cell)}, which is not among the `levels`. Add it, or correct it"
+    if spec.meanings:
+        field = spec.labels_field
+        return f"has {quoted(cell)}, which is not among the `{field}`. Add it, or correct it"
     return (
         f"has {quoted(cell)}, which is not a plain number. Write numbers with one decimal mark "
         "throughout and no unit, or list the labels as `levels`"

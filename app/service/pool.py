@@ -45,7 +45,7 @@ class _Worker:
             raise self._refusal(end) from None
 
     def _refusal(self, end: TimeoutError | ProcessExpired) -> Refusal:
-        remedy = "Ask for fewer points, or start the service with a higher MATCHPRIOR_"
+        remedy = "Ask for less, or start the service with a higher MATCHPRIOR_"
         if isinstance(end, TimeoutError):
             passed = f"The work passed the time limit of {self._settings.time_limit_s:g} s."
             return Refusal("time_limit", f"{passed} {remedy}TIME_LIMIT_S.")

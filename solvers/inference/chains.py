@@ -25,7 +25,7 @@ _LARGEST_R_HAT, _FEWEST_EFFECTIVE = 1.01, 400
 class Chains:
     """A rule for one site. Each level doubles the length of the same chains."""
 
-    method, takes_slices, replicates = "NUTS", False, 8
+    method, replicates = "NUTS", 8
     caution = 3 / np.sqrt(8 * 7)
     first_levels = (2, 2)
 
@@ -130,11 +130,11 @@ def _programs(place: Place, density: LogDensity, is_reverse: bool) -> tuple[Any,
         state, tuning = chain
         kernel = blackjax.nuts(target(shared), **tuning)
 
-        def step(state: Any, key: Array) -> tuple[Any, tuple[Array, Array]]:
+        def step(state: Any, key: Array) -> tuple[Any, Any]:
             state, info = kernel.step(key, state)
             return state, (state.position, info.is_divergent)
 
-        state, (draws, diverged) = jax.lax.scan(step, state, jax.random.split(key, _ROUND))
-        return (state, tuning), draws, diverged.sum()
+        state, records = jax.lax.scan(step, state, jax.random.split(key, _ROUND))
+        return (state, tuning), records[0], records[1].sum()
 
     return jax.jit(warm_up), jax.jit(advance)

@@ -238,7 +238,15 @@ class _Level:
             return count + 1, jnp.where(is_done, at, moved), low, high, 4 * reach, slope, is_done
 
         zero = jnp.zeros_like(pivot)
-        first = (0, pivot, zero - np.inf, zero + np.inf, zero + width, zero, zero > 0)
+        first: tuple[Array, ...] = (
+            jnp.array(0),
+            pivot,
+            zero - np.inf,
+            zero + np.inf,
+            zero + width,
+            zero,
+            zero > 0,
+        )
         _, distance, low, high, _, slope, _ = jax.lax.while_loop(
             lambda state: (state[0] < _MOST_ITERATIONS) & ~state[-1].all(), iterate, first
         )

@@ -81,7 +81,9 @@ def best_of(function: Height, points: Floats) -> tuple[Floats, Floats]:
 def _first_peak(function: Height, lines: Floats) -> tuple[Floats, Floats]:
     """A long stride must not leap a valley."""
     values = np.fmax(heights(function, lines), -np.inf)
-    has_fallen = np.logical_or.accumulate(values < np.maximum.accumulate(values, axis=1) - 1, axis=1)
+    has_fallen = np.logical_or.accumulate(
+        values < np.maximum.accumulate(values, axis=1) - 1, axis=1
+    )
     best = np.arange(len(lines)), np.where(has_fallen, -np.inf, values).argmax(axis=1)
     return lines[best], values[best]
 
@@ -203,7 +205,7 @@ def _look(function: Height, x: Floats, frame: Floats, reach: Floats, is_dense: b
         (frame * stretch[:, None]) @ turn,
         (np.log(stretch) - np.log(curvatures) / 2).sum(axis=1),
         (changes < np.log(_AGREEMENT)).all(axis=1) & (signed > 0).all(axis=1) & np.isfinite(centre),
-        is_seen.all(axis=(1, 2)),
+        np.asarray(is_seen.all(axis=(1, 2))),
         x + (moves[best, None] @ scaled)[:, 0],
         values[np.arange(count), best],
     )

@@ -87,7 +87,7 @@ class Cloud:
         )
 
     def _errors(self, order: np.ndarray, counts: np.ndarray, levels: Floats) -> Floats:
-        """Return the errors in probability that a finer rule would reduce, and those it would not."""
+        """Return the errors in probability that a finer rule would reduce, and the others."""
         sums = np.cumsum(self.parts[:, order], axis=1)
         *_, rim, _, prior = sums[:, -1]
         moved = sums[:, np.clip(counts - 1, 0, len(order) - 1)] - levels * sums[:, -1:]

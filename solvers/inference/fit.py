@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from solvers.inference.climb import Sites, climb
+from solvers.inference.climb import Height, Sites, best_of, climb
 from solvers.inference.landscape import Landscape, natural_bounds
 from solvers.inference.modes import find_modes, polished
 from solvers.model.likelihood.sample import Sample
@@ -18,6 +18,7 @@ from solvers.spec.fields import Floats
 _REFERENCE_DIGITS = 5  # beyond the first of its standard error
 _NO_LOSS = 1e-7  # of log likelihood
 _ADRIFT = 300  # times the posterior's width
+_SEARCHES, _MOVES = 300, 512
 _NEAR = 30  # widths
 
 
@@ -65,20 +66,41 @@ class Maximum(NamedTuple):
 def maximum_likelihood(landscape: Landscape, mode: Sites) -> Maximum:
     """Return the maximum that lies uphill from a posterior's mode."""
     function, size = landscape.log_likelihood, landscape.size
-    top, held = climb(function, mode, most=6, gain=1e-3), np.zeros(size, dtype=bool)
+    top, held = _raised(function, mode, most=6, gain=1e-3), np.zeros(size, dtype=bool)
     for rounds in 20, 60:
         # A bound is at infinity here, so it is tried, and not approached.
         while (row := _best_bound(landscape, top, held)) is not None:
             top = top.holding(row[0])[1]
             top.x[0, row[0]], held[row[0]] = row[1], True
             top = top._replace(height=function(top.x))
-        top = climb(function, top, most=rounds, gain=1e-9, probe=5e-4)
-        top = top._replace(height=function(top.x))
+        top = _raised(function, top, most=rounds, gain=1e-9, probe=5e-4)
         if _best_bound(landscape, top, held) is None and top.is_settled[0]:
             break
+    top = _searched(function, top, mode.frame[0] * ~held[:, None])
     theta = landscape.theta(top.x)[:, 0]
     is_adrift = _is_adrift(landscape, top, mode)
     return Maximum(np.where(is_adrift, np.nan, theta), float(top.height[0]))
+
+
+def _raised(function: Height, start: Sites, **settings: Any) -> Sites:
+    """Climb, but never end lower, as the last step may where it meets a wall."""
+    top = climb(function, start, **settings)
+    before, after = function(np.vstack([start.x, top.x]))
+    is_better = after >= before - _NO_LOSS
+    return (top if is_better else start)._replace(height=np.array([after if is_better else before]))
+
+
+def _searched(function: Height, top: Sites, frame: Floats) -> Sites:
+    """Newton's method stalls along a kink or a wall, where random moves still gain."""
+    random, x, height = np.random.default_rng(0), top.x, top.height
+    for _ in range(_SEARCHES):
+        sizes = 10 ** random.uniform(-6, 0, (_MOVES, 1))
+        moves = sizes * random.normal(size=(_MOVES, frame.shape[1])) @ frame.T
+        place, value = best_of(function, (x + moves)[None])
+        if not value[0] > height[0] + _NO_LOSS / 10:
+            break
+        x, height = place, value
+    return top._replace(x=x, height=height)
 
 
 def _best_bound(landscape: Landscape, top: Sites, held: np.ndarray) -> tuple[int, float] | None:

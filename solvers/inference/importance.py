@@ -27,7 +27,7 @@ _LARGEST_K, _FEWEST_EFFECTIVE = 0.7, 100
 
 
 class Importance:
-    method, takes_slices, replicates = "importance sampling", True, 8
+    method, replicates = "importance sampling", 8
     caution = 3 / np.sqrt(8 * 7)
     first_levels = (3, 0)
 
@@ -75,7 +75,7 @@ class Importance:
         # The error often falls faster than it must, so a hopeful step is taken first.
         is_affordable = nodes.x.size * _PER_LEVEL ** (2 * steps / 3) <= _MOST_NUMBERS
         room = int(np.log(_MOST_NUMBERS / nodes.x.size) / np.log(_PER_LEVEL))
-        return level + min(steps, 3, room) if is_affordable and room > 0 else None
+        return level + min(steps, 2, room) if is_affordable and room > 0 else None
 
     def diagnostics(self, nodes: Nodes) -> dict[str, float]:
         from arviz_stats.base import array_stats  # slow to import, and seldom needed

@@ -13,7 +13,7 @@ from solvers.inference.climb import climb
 from solvers.inference.cloud import Cloud
 from solvers.inference.marginal import Quantiles, density_of, settle
 from solvers.inference.nodes import Rule, Unreliable
-from solvers.inference.posterior import Posterior, RuleFor
+from solvers.inference.posterior import Method, Posterior
 from solvers.inference.slices import Slices
 from solvers.inference.tails import Ridges
 from solvers.inference.weights import Weighed
@@ -22,7 +22,7 @@ from solvers.spec.answers import Diagnostics
 from solvers.spec.fields import Floats
 
 _LEVELLED, _CLOSE_CALL = 1e-3, 0.5  # in log likelihood
-_PENALTY = 1e3
+_PENALTY, _FAR_LOG = 1e3, 6.0
 
 
 class Summary(NamedTuple):
@@ -53,14 +53,14 @@ class InterestLimits:
         return level_chart(self.interest, posterior.mode, posterior.spanning_points())
 
     def summary(self, levels: Floats) -> Summary:
-        def begin(rule_for: RuleFor) -> Callable[[float], Summary]:
-            chart = self._chart
-            rule = rule_for(chart.row if chart else None)
-            if chart and rule.takes_slices:
-                return self._by_slices(chart, rule, levels)
-            return self._by_cloud(rule, levels)
+        def begin(method: Method) -> Callable[[float], Summary]:
+            if method.is_sliced and self._chart:
+                return self._by_slices(self._chart, method.rule(self._chart.row), levels)
+            return self._by_cloud(method.rule(None), levels)
 
-        return self._posterior.integrate(begin, is_smooth=self._chart is not None)
+        return self._posterior.integrate(
+            begin, can_slice=self._chart is not None, is_smooth=self._chart is not None
+        )
 
     def _by_slices(self, chart: Chart, rule: Rule, levels: Floats) -> Callable[[float], Summary]:
         posterior = self._posterior
@@ -116,11 +116,15 @@ class InterestLimits:
         top = climb(lambda x: way * interest(x) / unit, mode, most=40, gain=1e-12, probe=1e-3)
         again = climb(lambda x: way * interest(x) / unit, top, most=3, gain=1e-12, probe=1e-3)
         value, later = interest(np.vstack([top.x, again.x]))
-        if not (np.all(np.abs(top.x - mode.x) < 20 * mode.widths) and abs(later - value) < 1e-6 * unit):
+        if not (
+            np.all(np.abs(top.x - mode.x) < 20 * mode.widths) and abs(later - value) < 1e-6 * unit
+        ):
             return np.nan
 
         def penalised(x: Floats) -> Floats:
-            return interest.landscape.log_likelihood(x) - _PENALTY * np.abs(interest(x) - value) / unit
+            return (
+                interest.landscape.log_likelihood(x) - _PENALTY * np.abs(interest(x) - value) / unit
+            )
 
         profile = climb(penalised, mode._replace(x=top.x), most=40, gain=1e-4).height[0]
         return float(value * (abs(value) > 1e-6 * unit)) if profile > floor else np.nan
@@ -134,12 +138,17 @@ def _profile_at_ends(chart: Chart, ways: Floats, floor: float) -> Floats:
     rows = np.full(len(ways), chart.row)
     ridges = Ridges(function, chart.start, rows, ways, landscape.is_bounded[rows])
     profile = np.full(len(ways), function(chart.start.x)[0])
-    for _, lanes in ridges:
+    falls = np.zeros(len(ways))
+    for step, lanes in ridges:
         here = ridges.sites.take(lanes)
         if (np.abs(here.height - floor) < _CLOSE_CALL).any():
             here = climb(function, here, most=30, gain=1e-6, probe=0.01)
         height = np.where(np.isnan(values := function(here.x)), profile[lanes], values)
         fall, profile[lanes] = profile[lanes] - height, height
-        is_over = (np.abs(fall) < _LEVELLED) | ((fall > 0) & (height < floor - _CLOSE_CALL))
+        # A first short step, from a narrow peak, also changes little.
+        is_level = (np.abs(fall) < _LEVELLED) & (np.abs(fall) <= np.abs(falls[lanes]))
+        is_level &= ridges.distances[step, lanes] > _FAR_LOG * landscape.is_bounded[chart.row]
+        falls[lanes] = fall
+        is_over = is_level | ((fall > 0) & (height < floor - _CLOSE_CALL))
         ridges.is_active[lanes] &= ~is_over
     return profile

@@ -15,6 +15,8 @@ LANDMARKS = ndtr(np.array([-1.0, 0.0, 1.0]))
 GAP, PRIOR = "gap", "prior"  # errors that no finer rule reduces
 _FAR = 5.0  # spreads from the median, beyond which the tolerance is relative to that distance
 _MOST_ROUNDS, _MOST_PLACES = 60, 3000
+_GAP_LENIENCE = 3
+_HOPELESS = 20  # an excess that three refinements have not halved
 _NARROWEST = 1e-11
 _STEPS, _RESOLVED = (1e-4, 3e-3, 0.1), 1e-11
 _HALVINGS, _GRID_POINTS = 40, 201
@@ -66,6 +68,7 @@ def with_neighbours(levels: Floats) -> tuple[Floats, Floats]:
 def settle(source: Source, levels: Floats, tolerance: float) -> tuple[Quantiles, Curve]:
     around, gap = with_neighbours(levels)
     every, smallest = around[1], float(np.minimum(levels, 1 - levels).min())
+    history: dict[str, list[float]] = {}
     for _ in range(_MOST_ROUNDS):
         heights = source.heights
         if np.isfinite(heights.logs).sum() < 2:
@@ -84,11 +87,12 @@ def settle(source: Source, levels: Floats, tolerance: float) -> tuple[Quantiles,
         errors: dict[str, Floats] = {}
         for cause, doubt in doubts_of(heights, curve.masses):
             errors[cause] = errors.get(cause, 0) + doubt * curve.masses @ reach
-        fixed = sum((errors.pop(cause, 0) for cause in (GAP, PRIOR)), np.zeros(len(every)))
+        gaps = errors.pop(GAP, 0 * every)
+        fixed = gaps + errors.pop(PRIOR, 0)
         on_line = by_interval.sum(axis=0) + by_end.sum(axis=0)
         total = on_line + sum(errors.values())
         # Across the edge of a gap no rule converges quickly, and the gap's own error is as large.
-        allowed += fixed
+        allowed += _GAP_LENIENCE * gaps + fixed
 
         is_short = (by_end > _CUT_SHARE * allowed).any(axis=1) & ~curve.is_cut_off
         is_coarse = curve.interval_errors > _DENSITY_SHARE * tolerance
@@ -108,8 +112,14 @@ def settle(source: Source, levels: Floats, tolerance: float) -> tuple[Quantiles,
         excesses = {cause: float((error / allowed).max()) for cause, error in errors.items()}
         worst = max(excesses, key=excesses.__getitem__, default=None)
         # Noise in the heights looks like a coarse line, and must be removed first.
-        if not is_met and worst and excesses[worst] > (1 if len(added) else 0.1):
-            if source.refine(worst, 1.5 * excesses[worst]):
+        if (
+            not (is_met or is_short.any())
+            and worst
+            and excesses[worst] > (1 if len(added) else 0.1)
+        ):
+            history.setdefault(worst, []).append(excesses[worst])
+            is_stalled = excesses[worst] > max(_HOPELESS, ([np.inf] * 3 + history[worst])[-4] / 2)
+            if not is_stalled and source.refine(worst, 1.5 * excesses[worst]):
                 continue
             added = added[:0]
         if not len(added) or len(heights.places) > _MOST_PLACES:
@@ -129,7 +139,9 @@ def log_stretch(source: Source, places: Floats) -> Floats:
     """Return the log of the outcome's derivative, and NaN where rounding hides it."""
     logs, lost = np.full(len(places), np.nan), np.arange(len(places))
     for step in _STEPS:
-        ahead, behind = source.outcome(np.r_[places[lost] + step, places[lost] - step]).reshape(2, -1)
+        ahead, behind = source.outcome(np.r_[places[lost] + step, places[lost] - step]).reshape(
+            2, -1
+        )
         is_resolved = ahead - behind > _RESOLVED * np.abs(ahead)
         logs[lost[is_resolved]] = np.log((ahead - behind)[is_resolved] / (2 * step))
         if not len(lost := lost[~is_resolved]):
@@ -140,7 +152,8 @@ def log_stretch(source: Source, places: Floats) -> Floats:
 def density_of(source: Source, curve: Curve, at: Floats | None) -> tuple[Floats, Floats]:
     """Return the outcome's density at some values, or else on a grid that covers its bulk."""
     if at is None:
-        places = np.linspace(*curve.table.quantile(np.array([5e-4, 1 - 5e-4])), _GRID_POINTS)
+        first, last = curve.table.quantile(np.array([5e-4, 1 - 5e-4]))
+        places = np.linspace(first, last, _GRID_POINTS)
         at = source.outcome(places)
     else:
         low, high = (np.full(len(at), end) for end in curve.known_range)

@@ -98,7 +98,7 @@ def march(
 
 
 class Nested:
-    method, takes_slices, caution = "quadrature", True, 1.0
+    method, caution = "quadrature", 1.0
     first_levels = (1, 0)
 
     def __init__(self, rows: Sequence[int], smallest_tail: float = 1.0) -> None:

@@ -28,7 +28,6 @@ class Rule(Protocol):
     """A way to integrate over the directions of each site's frame, at ever finer levels."""
 
     method: str
-    takes_slices: bool
     replicates: int
     # Times the root of the replicates' sum of squared deviations, this bounds their mean's error.
     caution: float

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,22 +19,30 @@ from solvers.inference.tails import Divergence, find_divergence, runaway
 from solvers.inference.weights import Weighed
 from solvers.priors import closed_form
 from solvers.priors.prior import Prior
-from solvers.spec.errors import Refusal, listed
+from solvers.spec.errors import Refusal, listed, pointer_to
+from solvers.spec.families import Domain
 from solvers.spec.fields import Floats
 from solvers.spec.priors import PredictiveSpec, RuleSpec
 from solvers.spec.status import EXPLANATIONS, Status, fault_of
 
 T = TypeVar("T")
-RuleFor = Callable[[int | None], Rule]  # given the coordinate that is held, if there is one
 
 FEW = 4  # parameters, for quadrature
-QUADRATURE_TOLERANCE, _IMPORTANCE_TOLERANCES, _NUTS_TOLERANCE = 1e-3, (4e-3, 2e-2), 5e-2
+QUADRATURE_TOLERANCE, _IMPORTANCE_TOLERANCES, _NUTS_TOLERANCES = 1e-3, (4e-3, 2e-2), (0.05, 0.1)
+_BEYOND_NUTS = 0.01
 _ROUGH_TOLERANCES = (QUADRATURE_TOLERANCE, 1e-2)  # where points must be counted, not integrated
 _PRIOR_SHARE = 0.1  # of the tolerance
 _LARGEST_GAP, _NOTED_GAP = 0.2, 1e-3  # of the smallest tail
 _RIVAL_SHARE = 1e-3  # likewise
 _PLAUSIBLE = 8.0  # a fall in log likelihood
 _ROUGH_MARGIN = 3.0
+
+
+class Method(NamedTuple):
+    name: str
+    rule: Callable[[int | None], Rule]  # given the coordinate that is held, if there is one
+    is_sliced: bool
+    tolerances: Sequence[float]  # to try in turn, if the request has none
 
 
 class Improper(Refusal):
@@ -52,6 +60,7 @@ class Posterior:
         # A reference prior is only a limit, which a tighter tolerance would not reach.
         aim = max(aim, prior.spec.default_tolerance * (prior.convergence is not None))
         self.target = Target(fit.sample, prior, aim)
+        _require_one_turn(self.target)
         guide, modes = self.target.guide, _modes(fit, self.target)
         self.mode = modes.take([0])
         self._require_values()
@@ -82,12 +91,14 @@ class Posterior:
     def describe(self, free: Floats) -> str:
         return self.target.prior.model.describe(self.target.guide.theta(free[None])[:, 0])
 
-    def integrate(self, begin: Callable[[RuleFor], Callable[[float], T]], is_smooth: bool = True) -> T:
+    def integrate(
+        self, begin: Callable[[Method], Callable[[float], T]], can_slice: bool, is_smooth: bool
+    ) -> T:
         """`begin` sets up a method, and returns a way to finish it within a tolerance."""
         faults = []
-        for rule_for, tolerances in self._methods(is_smooth):
+        for method in self._methods(can_slice, is_smooth):
             try:
-                finish = begin(rule_for)
+                finish, tolerances = begin(method), method.tolerances
                 for tolerance in tolerances[:-1] if self._tolerance is None else ():
                     try:
                         return finish(tolerance)
@@ -95,10 +106,11 @@ class Posterior:
                         continue
                 return finish(self._tolerance or tolerances[-1])
             except Unreliable as fault:
-                faults.append(str(fault))
+                faults.append(f"by {method.name}, {fault}")
         detail = (
-            f"The posterior could not be integrated: {', and then '.join(faults)}. Raise "
-            "`tolerance`, ask for less extreme `levels`, or declare bounds that keep the model valid."
+            f"The posterior could not be integrated: {'; '.join(faults)}. Raise "
+            "`tolerance`, ask for less extreme `levels`, or declare bounds that keep the model "
+            "valid."
         )
         raise Refusal("posterior_failed", detail)
 
@@ -107,28 +119,32 @@ class Posterior:
         """A bounded parameter is often a scale, given which the others are nearly normal."""
         return list(map(int, np.argsort(~self.target.guide.is_bounded, kind="stable")))
 
-    def _methods(self, is_smooth: bool) -> Iterator[tuple[RuleFor, Sequence[float]]]:
-        guide, order = self.target.guide, self._order
+    def _methods(self, can_slice: bool, is_smooth: bool) -> Iterator[Method]:
+        guide = self.target.guide
 
         def free(held: int | None) -> list[int]:
-            return [row for row in order if row != held]
+            return [row for row in self._order if row != held]
 
         def nested(held: int | None) -> Rule:
             return Nested(free(held), self.smallest_tail if held is None else 1.0)
 
+        def importance(held: int | None) -> Rule:
+            return Importance(free(held), guide.is_bounded, self.seed)
+
+        def chains(_: int | None) -> Rule:
+            return Chains(guide, Sites.joined([self.mode, self.rivals]), self.seed)
+
         if guide.size <= FEW:
-            yield nested, [QUADRATURE_TOLERANCE] if is_smooth else _ROUGH_TOLERANCES
+            tolerances = [QUADRATURE_TOLERANCE] if is_smooth else _ROUGH_TOLERANCES
+            yield Method("quadrature", nested, can_slice, tolerances)
             return
-        if not len(self.rivals.x):
-            yield (
-                lambda held: Importance(free(held), guide.is_bounded, self.seed),
-                _IMPORTANCE_TOLERANCES,
-            )
-        if (self._tolerance or np.inf) >= _NUTS_TOLERANCE / 5 or len(self.rivals.x):
-            yield (
-                lambda _: Chains(guide, Sites.joined([self.mode, self.rivals]), self.seed),
-                [_NUTS_TOLERANCE],
-            )
+        has_one_peak = not len(self.rivals.x)
+        if has_one_peak and can_slice:
+            yield Method("importance sampling on slices", importance, True, _IMPORTANCE_TOLERANCES)
+        if has_one_peak:  # a slice may tie together blocks that are independent in the whole
+            yield Method("importance sampling", importance, False, _IMPORTANCE_TOLERANCES)
+        if (self._tolerance or np.inf) >= _BEYOND_NUTS or not has_one_peak:
+            yield Method("NUTS", chains, False, _NUTS_TOLERANCES)
 
     def spanning_points(self) -> Floats:
         """Return points that cover the posterior, out to its far tails."""
@@ -164,12 +180,15 @@ class Posterior:
         if nodes.gap > _NOTED_GAP * self.smallest_tail:
             note = "A stand-in took its place, and the errors include the difference."
             self.warnings.append(f"{self._gap(nodes, nodes.gap)[0]} {note}")
-        for row in np.flatnonzero((guide.bounds.lower == LIGHTEST_TAIL) & (model.bounds.lower < LIGHTEST_TAIL)):
+        for row in np.flatnonzero(
+            (guide.bounds.lower == LIGHTEST_TAIL) & (model.bounds.lower < LIGHTEST_TAIL)
+        ):
             share = chances[guide.theta(nodes.free)[row] < LIGHTEST_TAIL + 0.1].sum()
             if share > _LARGEST_GAP * self.smallest_tail:
                 self.warnings.append(
                     f"This prior exists only for {model.space.labels[row]} > -1/2, where the "
-                    f"information is finite, and {share:.1%} of the posterior is within 0.1 of that."
+                    f"information is finite, and {share:.1%} of the posterior is within 0.1 "
+                    "of that."
                 )
         self.warnings += [
             f"{model.space.labels[row]} was kept below {HEAVIEST_GEV:g}, where the posterior has "
@@ -214,6 +233,25 @@ class Posterior:
         raise Refusal("prior_has_gaps", detail, "/prior")
 
 
+def _require_one_turn(target: Target) -> None:
+    guide = target.guide
+    model = guide.sample.model
+    held = (
+        guide.density.scalar.node.parameters
+        if isinstance(guide.density, closed_form.Written)
+        else ()
+    )
+    for name, family, domain in guide.sample.domains:
+        rows = model.space.places[name]
+        is_open = np.isinf(guide.bounds.upper - guide.bounds.lower)[rows].any()
+        if (family, domain) == ("von_mises", Domain.REAL) and is_open and name not in held:
+            detail = (
+                f"The posterior is improper: it repeats with every turn of {name}. Give {name} a "
+                "`lower` and an `upper` that are 2π apart, with the data's direction near the middle."
+            )
+            raise Improper("improper_posterior", detail, pointer_to("model", "parameters", name))
+
+
 def _modes(fit: Fit, target: Target) -> Sites:
     guide, known = target.guide, fit.modes
     is_informative = (
@@ -239,7 +277,9 @@ def _improper(fit: Fit, target: Target, divergence: Divergence) -> Refusal:
     for kind in "jeffreys", "independence", "flat":
         density = closed_form.by_rule(kind, model.formulas)
         # The survey stops short of where the information of a GEV makes its priors diverge.
-        if density != target.prior.density and (kind == "flat" or HEAVIEST_GEV not in fit.bounds.upper):
+        if density != target.prior.density and (
+            kind == "flat" or HEAVIEST_GEV not in fit.bounds.upper
+        ):
             rule = Prior(
                 model, RuleSpec.model_validate({"kind": kind}), density, target.prior.inputs
             )

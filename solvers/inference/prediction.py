@@ -11,7 +11,7 @@ from solvers.inference.limits import Summary, diagnostics_of
 from solvers.inference.marginal import LANDMARKS, Quantiles, density_of, doubts_of, settle
 from solvers.inference.mixture import Mixture
 from solvers.inference.nodes import Unreliable
-from solvers.inference.posterior import Posterior, RuleFor
+from solvers.inference.posterior import Method, Posterior
 from solvers.inference.regions import Region, highest_density, likeliest_counts
 from solvers.model.prediction.predicted import Predicted
 from solvers.spec.fields import Floats
@@ -34,8 +34,8 @@ def predict(
 ) -> tuple[Summary, Forecast]:
     centre = posterior.target.guide.theta(posterior.mode.x)[:, 0]
 
-    def begin(rule_for: RuleFor) -> Callable[[float], tuple[Summary, Forecast]]:
-        cloud = Cloud(posterior.target, posterior.mode, rule_for(None))
+    def begin(method: Method) -> Callable[[float], tuple[Summary, Forecast]]:
+        cloud = Cloud(posterior.target, posterior.mode, method.rule(None))
         posterior.require_sound(cloud.weighed)
         mixture = Mixture(new, centre, seen, cloud)
 
@@ -47,7 +47,7 @@ def predict(
 
         return finish
 
-    return posterior.integrate(begin)
+    return posterior.integrate(begin, can_slice=False, is_smooth=True)
 
 
 def forecast(

@@ -13,8 +13,10 @@ from solvers.inference.nested import march, stretched, unstretched
 from solvers.inference.nodes import Nodes, Rule, Unreliable
 from solvers.inference.weights import Weighed, scaled_weights, weigh
 from solvers.spec.fields import Floats
+from solvers.spec.status import Status
 
 _GUIDE, _RATIO = "guide", "ratio"
+_MOST_COSTLY = 100_000  # values of the prior, past which they are not multiplied again
 _DEPTH = 1e-5  # of the last slice's mass, relative to the smallest tail
 
 
@@ -48,6 +50,7 @@ class Slices:
         )
         self._places, self._sites = chart.sense * SPACING * line.step[kept], line.sites.take(kept)
         self._nodes: dict[str, Nodes] = {}
+        self._weighed: Weighed
         self._integrate(list(self._levels))
         if not len(self._weighed.free):
             raise Unreliable("its density could not be computed")
@@ -91,6 +94,8 @@ class Slices:
         self._integrate(list(self._levels), lanes)
 
     def refine(self, cause: str, excess: float) -> bool:
+        if cause == _RATIO and len(self._nodes[cause].x) > _MOST_COSTLY:
+            return False
         level = self.rule.finer(self._levels[cause], excess, self._nodes[cause])
         if level is not None:
             self._levels[cause] = level
@@ -100,7 +105,7 @@ class Slices:
     @np.errstate(all="ignore")
     def weighed(self) -> Weighed:
         """Return nodes of the whole posterior."""
-        site, found, count = self._nodes[_RATIO].site, self._weighed, len(self._places)
+        site, found, count = self._nodes[_RATIO].site, self._filled(), len(self._places)
         weights = scaled_weights(found.log_weight, site, count)[0]
         shares = weights / np.bincount(site, weights, count)[site]
         return found._replace(log_weight=np.log(shares * self._masses[site]))
@@ -151,9 +156,8 @@ class Slices:
 
     def _sums(self, nodes: Nodes, weights: Floats) -> Floats:
         shape = self.rule.replicates, len(self._places)
-        return np.bincount(
-            nodes.replicate * shape[1] + nodes.site, weights, shape[0] * shape[1]
-        ).reshape(shape)
+        cells = nodes.replicate * shape[1] + nodes.site
+        return np.asarray(np.bincount(cells, weights, shape[0] * shape[1]), float).reshape(shape)
 
     def _guide_integrals(self) -> _Integrals:
         nodes = self._nodes[_GUIDE]
@@ -165,8 +169,28 @@ class Slices:
             log_unit + np.log(mean), deviations, rim.mean(axis=0) / mean, nothing, nothing
         )
 
-    def _ratios(self) -> _Integrals:
+    def _filled(self) -> Weighed:
+        """Where the prior has fallen below its stand-in, do not let a gap in it lift it again."""
         nodes, found, count = self._nodes[_RATIO], self._weighed, len(self._places)
+        if not (is_gap := found.status != Status.OK).any():
+            return found
+        plain = scaled_weights(nodes.log_weight, nodes.site, count)[0]
+        factors = 1, ~is_gap, ~is_gap * (found.log_weight - nodes.log_weight)
+        whole, known, logs = (np.bincount(nodes.site, plain * f, count) for f in factors)
+        order = np.argsort(self._places)
+        if len(order := order[(known > whole / 2)[order]]) < 2:
+            return found
+        places, ratios = self._places[order], (logs / known)[order]
+        first, last = (np.diff(ratios) / np.diff(places))[[0, -1]]
+        fill = np.interp(self._places, places, ratios)
+        fill += max(first, 0) * np.minimum(self._places - places[0], 0)
+        fill += min(last, 0) * np.maximum(self._places - places[-1], 0)
+        return found._replace(
+            log_weight=found.log_weight + is_gap * np.minimum(fill, 0)[nodes.site]
+        )
+
+    def _ratios(self) -> _Integrals:
+        nodes, found, count = self._nodes[_RATIO], self._filled(), len(self._places)
         plain, plain_unit = scaled_weights(nodes.log_weight, nodes.site, count)
         weights, unit = scaled_weights(found.log_weight, nodes.site, count)
         sums, plain_sums = self._sums(nodes, weights), self._sums(nodes, plain)

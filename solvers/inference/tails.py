@@ -135,7 +135,11 @@ def runaway(guide: Landscape, mode: Sites, heavy: Floats) -> Divergence | None:
     """Judge a point that outweighs the mode. Only a divergence puts one absurdly far away."""
     move = np.where(guide.is_bounded, heavy - mode.x[0], 0)
     is_absurd = np.abs(move).max() > _ABSURD_LOG
-    return Divergence(np.sign(move) * (np.abs(move) > _FIRST_STEP * mode.widths[0])) if is_absurd else None
+    return (
+        Divergence(np.sign(move) * (np.abs(move) > _FIRST_STEP * mode.widths[0]))
+        if is_absurd
+        else None
+    )
 
 
 def _corrected(target: Target, masses: Floats, places: Floats) -> Floats:

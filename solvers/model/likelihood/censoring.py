@@ -23,7 +23,7 @@ def estimated_design(
     shape = record.values.shape[1:]
     count = _LIMITS_FOR_ROWS if shape else _LIMITS_FOR_ONE_ROW
     count = _LIMITS_ON_BOTH_SIDES if sides[1:] else count
-    places, weights = {}, np.ones(1)
+    places, weights = dict[str, Floats](), np.ones(1)
     for side in sides:
         entries = side * limits.get("lower" if side == Side.RIGHT else "upper", -side * np.inf)
         atoms, chances = reverse_kaplan_meier(side * record.values, record.sides == side, entries)
@@ -40,8 +40,8 @@ def estimated_design(
     for low, high in [("lower", "censor_above"), ("censor_below", "upper")]:
         # A unit that entered late was not censored before then.
         rows = rows * (stated.get(low, -np.inf) <= stated.get(high, np.inf))
-    low, high = (stated.get(name, sign * np.inf) for name, sign in [("lower", -1), ("upper", 1)])
-    stated |= {name: np.clip(stated[name], low, high) for name in places}
+    ends = stated.get("lower", -np.inf), stated.get("upper", np.inf)
+    stated |= {name: np.clip(stated[name], *ends) for name in places}
     if {*LIMIT_NAMES.values()} <= {*stated}:
         stated["censor_below"] = np.minimum(stated["censor_below"], stated["censor_above"])
     total = rows.sum(axis=0)

@@ -1,6 +1,7 @@
 """Check one statement's data against its shape, its support and its limits."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -27,7 +28,7 @@ class Record:
         place = np.unravel_index(np.argmin(is_fine), is_fine.shape)
         path = [int(index) for index in place][self.values.ndim - len(self.given_shape) :]
         label = self.name + (str(path) if path else "")
-        value = np.array2string(self.values[place], separator=", ", formatter={"all": _number})
+        value = re.sub(r"\.0\b", "", str(self.values[place].tolist()))
         raise Refusal(code, f"{label} = {value} {complaint}.", pointer_to("data", self.name, *path))
 
 
@@ -80,7 +81,3 @@ def _misfit(name: str, given: Shape, shape: Shape) -> str:
 
 def _extent(shape: Shape) -> str:
     return f"{' × '.join(map(str, shape)) or 1} value{'s' * (math.prod(shape) > 1)}"
-
-
-def _number(value: float) -> str:
-    return repr(float(value)).removesuffix(".0")

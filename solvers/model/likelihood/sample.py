@@ -1,6 +1,6 @@
 """Read the data of a request."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -40,7 +40,7 @@ class Sample:
         """Name a value that is impossible at every one of some points."""
         values = self.likelihood.formulas.values(theta, self.inputs)  # type: ignore[arg-type]
         for factor, record in self.records.items():
-            is_possible = np.isfinite(factor(values)).any(axis=-1)
+            is_possible = np.asarray(np.isfinite(factor(values)).any(axis=-1))
             if is_possible.any() and is_possible.shape == record.values.shape:
                 complaint = "is impossible under the model, at every value of the parameters tried"
                 record.require(is_possible, complaint)
@@ -104,12 +104,15 @@ class _Reader:
             self._written()
         else:
             name, arguments = parse_distribution(statement.spec.distribution, statement.scope, "")
-            readers = {
+            readers: dict[str, Callable[..., None]] = {
                 "categorical": self._categorical,
                 "multinomial": self._multinomial,
                 "multi_normal": self._normal_vectors,
             }
-            readers[name](*arguments) if name in readers else self._family(name, arguments)
+            if name in readers:
+                readers[name](*arguments)
+            else:
+                self._family(name, arguments)
         self.found.constants |= {k: v for k, v in statement.constants.items() if k not in known}
 
     def _record(self, shape: Shape, may_be_censored: bool = True) -> Record:
@@ -208,7 +211,10 @@ class _Reader:
         flags = np.sign(outcomes - record.values[..., None]) == record.sides[..., None]
         limits = {name: value[..., None] for name, value in statement.limits.items()}
         kept = (outcomes >= limits.get("lower", 0)) & (outcomes <= limits.get("upper", np.inf))
-        data, mask = statement.constant("data", 1.0 * flags), statement.constant("in", 1.0 * kept)
+        data, mask = (
+            statement.constant("data", flags.astype(float)),
+            statement.constant("in", kept.astype(float)),
+        )
         self._add(factors.Categories(data, chances, mask), record)
 
     def _multinomial(self, chances: Node, trials: Node | None = None) -> None:

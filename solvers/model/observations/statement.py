@@ -29,7 +29,7 @@ _ORDERED = [
 class Design(NamedTuple):
     """Counts by row, and limits, that come from data."""
 
-    count: Floats
+    counts: Floats
     limits: dict[str, Floats]
 
 
@@ -47,7 +47,7 @@ class Statement:
 
     @cached_property
     def count(self) -> Node:
-        count = self.design.count if self.design else np.array(float(self.spec.count))
+        count = self.design.counts if self.design else np.array(float(self.spec.count))
         return self.constant("count", count)
 
     @cached_property

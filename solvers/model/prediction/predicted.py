@@ -120,8 +120,9 @@ def _read(
         missing = [constant for constant in covariates.by_row if constant not in at]
         remedy = f", or give the new observation's {listed(missing)} in `at`" * bool(missing)
         detail = (
-            f"{'With `at`, ' * bool(at)}{name} has {count:,} row(s), counted from 0, and a prediction "
-            f"is for one. Pick it as the `observation`, such as {name + '[0]'!r}{remedy}."
+            f"{'With `at`, ' * bool(at)}{name} has {count:,} row(s), counted from 0, and a "
+            "prediction is for one. Pick it as the `observation`, "
+            f"such as {name + '[0]'!r}{remedy}."
         )
         raise Refusal("observation_needed", detail, "/observation")
 
