@@ -247,7 +247,7 @@ def _require_one_turn(target: Target) -> None:
         if (family, domain) == ("von_mises", Domain.REAL) and is_open and name not in held:
             detail = (
                 f"The posterior is improper: it repeats with every turn of {name}. Give {name} a "
-                "`lower` and an `upper` that are 2π apart, with the data's direction near the middle."
+                "`lower` and an `upper` that are 2π apart, with the data near the middle."
             )
             raise Improper("improper_posterior", detail, pointer_to("model", "parameters", name))
 
