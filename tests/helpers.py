@@ -5,10 +5,18 @@ import pytest
 
 from solvers.questions import ask
 from solvers.spec.errors import Refusal
-from solvers.spec.requests import CheckRequest, ExistenceRequest, InformationRequest, PriorRequest
+from solvers.spec.requests import (
+    CheckRequest,
+    ExistenceRequest,
+    InformationRequest,
+    PosteriorRequest,
+    PredictRequest,
+    PriorRequest,
+)
 from solvers.spec.validation import validate
 
 POSITIVE = {"lower": 0}
+LEVELS = np.array([0.025, 0.5, 0.975])
 SECOND_ORDER = {"kind": "matching", "order": 2}
 NORMAL = {"parameters": {"mu": {}, "sigma": POSITIVE}, "observations": ["x ~ normal(mu, sigma)"]}
 
@@ -50,6 +58,26 @@ def information(model, **fields):
     return ask(validate(InformationRequest, {"model": model, **fields}))
 
 
+def posterior(model, interest, data, prior="matching", **fields):
+    request = {"model": model, "interest": interest, "data": data, "prior": prior}
+    return ask(validate(PosteriorRequest, {"levels": LEVELS.tolist(), **request, **fields}))
+
+
+def predict(model, data, **fields):
+    request = {"model": model, "data": data, "levels": LEVELS.tolist()}
+    return ask(validate(PredictRequest, request | fields))
+
+
+def assert_limits(answer, expected):
+    """The errors must be within tolerance, and must be honest."""
+    errors, values = answer.quantile_errors, answer.quantiles
+    assert np.all(np.abs(values - expected) <= errors + 1e-9 * answer.spread)
+    farthest = np.abs(values[:, None] - values).max(axis=1)
+    assert np.all(
+        errors <= 1.1 * answer.diagnostics.tolerance * np.maximum(answer.spread, farthest / 5)
+    )
+
+
 def refusal(question, *arguments, **fields):
     with pytest.raises(Refusal) as caught:
         question(*arguments, **fields)
@@ -59,3 +87,9 @@ def refusal(question, *arguments, **fields):
 def assert_close(got, expected, tolerance=1e-6):
     """Nulls must be in the same places, too."""
     np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance)
+
+
+def one(parameters, constants=None, **observation):
+    """A model with one statement, x."""
+    observations = [{"name": "x", **observation}]
+    return {"parameters": parameters, "constants": constants or {}, "observations": observations}

@@ -11,7 +11,7 @@ from jax import Array
 
 from solvers.inference.climb import Height, Sites
 from solvers.inference.landscape import Landscape, Place
-from solvers.inference.nodes import Nodes, Unreliable
+from solvers.inference.nodes import RANDOM_CAUTION, RANDOM_REPLICATES, Nodes, Unreliable
 from solvers.model.programs import in_parallel
 from solvers.priors.prior import LogDensity
 from solvers.spec.fields import Floats
@@ -25,8 +25,8 @@ _LARGEST_R_HAT, _FEWEST_EFFECTIVE = 1.01, 400
 class Chains:
     """A rule for one site. Each level doubles the length of the same chains."""
 
-    method, replicates = "NUTS", 8
-    caution = 3 / np.sqrt(8 * 7)
+    method, replicates = "NUTS", RANDOM_REPLICATES
+    caution = RANDOM_CAUTION
     first_levels = (2, 2)
 
     def __init__(self, guide: Landscape, modes: Sites, seed: int) -> None:

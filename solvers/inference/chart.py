@@ -24,6 +24,7 @@ from solvers.model.space import Bounds
 from solvers.spec.fields import Floats
 
 _MOST_ITERATIONS = 200
+_RESOLVED = 1e-12
 _CLOSE = 1e-11  # of a width
 _HALVINGS, _STEEP = 20, 100
 _LINES, _SINGLE_PIVOTS = 48, 6
@@ -252,5 +253,7 @@ class _Level:
         )
         log_volume = jnp.log(jnp.abs(central_slope / slope))
         is_off_line = jnp.isnan(slope) & jnp.isinf(high - low) & jnp.isfinite(target)
-        log_volume = jnp.where(jnp.isfinite(log_volume), log_volume, np.nan)
+        # Where the core has saturated, as a share does near 1, rounding is all its slope.
+        is_resolved = width * jnp.minimum(abs(central_slope), abs(slope)) > _RESOLVED * abs(target)
+        log_volume = jnp.where(jnp.isfinite(log_volume) & is_resolved, log_volume, np.nan)
         return base + distance * direction, jnp.where(is_off_line, -np.inf, log_volume)

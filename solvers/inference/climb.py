@@ -13,6 +13,7 @@ Height = Callable[[Floats], Floats]  # of points in rows
 _PROBE = 0.25  # of a width: enough to see past a kink, yet within a curved ridge
 _STRIDES = np.array([1 / 256, 1 / 32, 1 / 6, 1 / 2, 1, 2, 6, 32])
 _FLATTEST, _SHARPEST = 1 / 64, 900.0  # curvatures by which one iteration may rescale a frame
+_UNSEEN = 1e-3
 _AGREEMENT = 4.0  # of the curvature with the frame, for a lane to have settled
 _MOST_DENSE = 8  # directions in which every iteration finds all the mixed differences
 _MOST_NUMBERS = 2**23  # in one call
@@ -182,6 +183,8 @@ def _look(function: Height, x: Floats, frame: Floats, reach: Floats, is_dense: b
     bends = -(rises[:, 0] + rises[:, 1])
     own = np.maximum(np.abs(bends[:, :size]), _FLATTEST)
     unit, stretch = own**-0.5, np.minimum(own, _SHARPEST) ** -0.5
+    # Where nothing at all shows, the frame is far too small.
+    stretch[np.abs(rises[..., :size]).max(axis=1) < _UNSEEN**2 / 2] = 1 / _UNSEEN
     turn, curvatures = np.eye(size)[None], np.ones((count, size))
     if len(first):
         shared = (bends[:, size:] - bends[:, first] - bends[:, second]) / 2

@@ -1,6 +1,7 @@
 """The whole posterior as weighted points: for prediction, and for an interest that has no chart."""
 
 import numpy as np
+from scipy.special import log_softmax
 
 from solvers.inference.climb import Height, Sites
 from solvers.inference.landscape import Target
@@ -23,7 +24,7 @@ class Cloud:
         self._level, (self.nodes,) = level, self.rule.nodes(self._target.guide, self._mode, [level])
         if not len(self.nodes.x):
             raise Unreliable("its density could not be computed")
-        self.weighed = weigh(self._target, self.nodes)
+        self.weighed = weigh(self._target, self.nodes, log_softmax(self.nodes.log_weight))
         self.theta, self.weights = (
             self._target.guide.theta(self.nodes.x),
             self.weighed.probabilities,

@@ -13,7 +13,7 @@ from scipy.special import ndtr, ndtri
 
 from solvers.inference.climb import Height, Sites, heights
 from solvers.inference.nested import stretched
-from solvers.inference.nodes import Nodes, Unreliable
+from solvers.inference.nodes import RANDOM_CAUTION, RANDOM_REPLICATES, Nodes, Unreliable
 from solvers.spec.fields import Floats
 
 _FIRST_POINTS = 32  # in each replicate
@@ -27,8 +27,8 @@ _LARGEST_K, _FEWEST_EFFECTIVE = 0.7, 100
 
 
 class Importance:
-    method, replicates = "importance sampling", 8
-    caution = 3 / np.sqrt(8 * 7)
+    method, replicates = "importance sampling", RANDOM_REPLICATES
+    caution = RANDOM_CAUTION
     first_levels = (3, 0)
 
     def __init__(self, rows: Sequence[int], is_bounded: np.ndarray, seed: int) -> None:

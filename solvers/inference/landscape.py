@@ -20,6 +20,7 @@ from solvers.spec.families import Domain
 from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 
+_LOOSEST = 0.1
 FARTHEST_LOG = 690.0
 _RESOLUTION = 1e-13  # of the distance from a bound, relative to that bound
 _RANGES = {Domain.POSITIVE: (0, np.inf), Domain.PROBABILITY: (0, 1)}
@@ -122,7 +123,10 @@ class Correction(NamedTuple):
 class Target:
     """A posterior. Its `guide` has a cheap stand-in for a costly prior, and places the nodes."""
 
-    def __init__(self, sample: Sample, prior: Prior, tolerance: float) -> None:
+    def __init__(
+        self, sample: Sample, prior: Prior, tolerance: float, smallest_tail: float
+    ) -> None:
+        self.smallest_tail = smallest_tail
         self.prior, self._tolerance, self._offset = prior, tolerance, 0.0
         bounds = natural_bounds(sample, not isinstance(prior.density, Written))
         self.guide = Landscape(sample, bounds, prior.cheaper or prior.density, prior.inputs)
@@ -136,12 +140,12 @@ class Target:
         columns = (Coordinate(label, (row,), theta[row]) for row, label in enumerate(labels))
         return Points(theta[:, 0], tuple(columns), is_grid=False)
 
-    def correction(self, free: Floats) -> Correction:
+    def correction(self, free: Floats, looseness: float = 1.0) -> Correction:
         prior, count = self.prior, len(free)
         if prior.cheaper is None or not count:
             return Correction(np.zeros(count), np.zeros(count), np.zeros(count, dtype=int))
         points = self.points(free)
-        found = prior.evaluate_scattered(points, self._tolerance)
+        found = prior.evaluate_scattered(points, min(looseness * self._tolerance, _LOOSEST))
         with np.errstate(all="ignore"):
             ratio = found.value - compiled(prior.cheaper)(points.theta(), prior.inputs, 1.0).value
         is_known = np.isfinite(ratio)

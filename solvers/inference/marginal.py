@@ -109,6 +109,12 @@ def settle(source: Source, levels: Floats, tolerance: float) -> tuple[Quantiles,
                 )
             found = Quantiles(values[:-3], ((total + fixed) * slope)[:-3], spread)
             return found, curve
+        if (
+            not is_met
+            and (by_end[curve.is_cut_off] > allowed).any()
+            and not curve.is_edge[is_coarse].any()
+        ):
+            break
         excesses = {cause: float((error / allowed).max()) for cause, error in errors.items()}
         worst = max(excesses, key=excesses.__getitem__, default=None)
         # Noise in the heights looks like a coarse line, and must be removed first.

@@ -8,6 +8,10 @@ import numpy as np
 from solvers.inference.climb import Height, Sites
 from solvers.spec.fields import Floats
 
+RANDOM_REPLICATES = 8
+# Student's t with 7 degrees of freedom passes 4.5 as seldom as a normal passes 3.
+RANDOM_CAUTION = 4.5 / np.sqrt(RANDOM_REPLICATES * (RANDOM_REPLICATES - 1))
+
 
 class Nodes(NamedTuple):
     x: Floats

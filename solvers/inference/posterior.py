@@ -28,8 +28,8 @@ from solvers.spec.status import EXPLANATIONS, Status, fault_of
 T = TypeVar("T")
 
 FEW = 4  # parameters, for quadrature
-QUADRATURE_TOLERANCE, _IMPORTANCE_TOLERANCES, _NUTS_TOLERANCES = 1e-3, (4e-3, 2e-2), (0.05, 0.1)
-_BEYOND_NUTS = 0.01
+QUADRATURE_TOLERANCE, _IMPORTANCE_TOLERANCES, _NUTS_TOLERANCES = 1e-3, (5e-3, 3e-2), (0.1, 0.2)
+_BEYOND_NUTS = 0.02
 _ROUGH_TOLERANCES = (QUADRATURE_TOLERANCE, 1e-2)  # where points must be counted, not integrated
 _PRIOR_SHARE = 0.1  # of the tolerance
 _LARGEST_GAP, _NOTED_GAP = 0.2, 1e-3  # of the smallest tail
@@ -59,7 +59,7 @@ class Posterior:
         aim = _PRIOR_SHARE * (tolerance or QUADRATURE_TOLERANCE)
         # A reference prior is only a limit, which a tighter tolerance would not reach.
         aim = max(aim, prior.spec.default_tolerance * (prior.convergence is not None))
-        self.target = Target(fit.sample, prior, aim)
+        self.target = Target(fit.sample, prior, aim, smallest_tail)
         _require_one_turn(self.target)
         guide, modes = self.target.guide, _modes(fit, self.target)
         self.mode = modes.take([0])
@@ -283,7 +283,7 @@ def _improper(fit: Fit, target: Target, divergence: Divergence) -> Refusal:
             rule = Prior(
                 model, RuleSpec.model_validate({"kind": kind}), density, target.prior.inputs
             )
-            other = Target(fit.sample, rule, 1.0)
+            other = Target(fit.sample, rule, 1.0, target.smallest_tail)
             mode = _modes(fit, other).take([0])
             if np.isfinite(mode.height[0]) and not find_divergence(other, mode):
                 remedy = f'With "prior": "{kind}" it is proper.'

@@ -17,6 +17,7 @@ from solvers.spec.status import Status
 
 _GUIDE, _RATIO = "guide", "ratio"
 _MOST_COSTLY = 100_000  # values of the prior, past which they are not multiplied again
+_WELL_KNOWN = 0.95
 _DEPTH = 1e-5  # of the last slice's mass, relative to the smallest tail
 
 
@@ -142,17 +143,20 @@ class Slices:
         is_added = lanes is not None
         lanes = np.arange(len(self._places)) if lanes is None else lanes
         levels = [self._levels[cause] for cause in causes]
-        for cause, nodes in zip(
-            causes, self.rule.nodes(self._function, self._sites.take(lanes), levels), strict=True
-        ):
+        found = self.rule.nodes(self._function, self._sites.take(lanes), levels)
+        for cause, nodes in zip(causes, found, strict=True):
             nodes = nodes._replace(site=lanes[nodes.site])
             if cause == _RATIO:
-                found = weigh(
-                    self._target,
-                    nodes._replace(x=self.chart.place(nodes.x)[0]) if len(nodes.x) else nodes,
-                )
-                self._weighed = Weighed.joined([self._weighed, found]) if is_added else found
+                weighed = self._weigh(nodes)
+                self._weighed = Weighed.joined([self._weighed, weighed]) if is_added else weighed
             self._nodes[cause] = Nodes.joined([self._nodes[cause], nodes]) if is_added else nodes
+
+    @np.errstate(all="ignore")
+    def _weigh(self, nodes: Nodes) -> Weighed:
+        cells = np.log(stretched(self._places)[1])
+        log_shares = nodes.log_weight + cells[nodes.site] - np.nanmax(self._sites.log_mass + cells)
+        free = self.chart.place(nodes.x)[0] if len(nodes.x) else nodes.x
+        return weigh(self._target, nodes._replace(x=free), log_shares)
 
     def _sums(self, nodes: Nodes, weights: Floats) -> Floats:
         shape = self.rule.replicates, len(self._places)
@@ -178,7 +182,7 @@ class Slices:
         factors = 1, ~is_gap, ~is_gap * (found.log_weight - nodes.log_weight)
         whole, known, logs = (np.bincount(nodes.site, plain * f, count) for f in factors)
         order = np.argsort(self._places)
-        if len(order := order[(known > whole / 2)[order]]) < 2:
+        if len(order := order[(known > _WELL_KNOWN * whole)[order]]) < 2:
             return found
         places, ratios = self._places[order], (logs / known)[order]
         first, last = (np.diff(ratios) / np.diff(places))[[0, -1]]

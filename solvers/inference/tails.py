@@ -20,6 +20,7 @@ _FAR_LOG, _FAR_WIDTHS = 12.0, 100.0  # a density that ends sooner has met an edg
 _FADED, _WORTH_CORRECTING = 25.0, 14.0
 _VALLEY, _ABSURD_LOG = 7.0, 100.0
 _LEVEL = 0.05  # a smaller fall in the log of a step's mass is no decay
+_GENEROUS, _LOOSENESS = 1.1, 100.0
 _MOVES_ALONG = 0.2
 _WALLS = np.array([12.0, 17, 22, 27, 60, 150, 300])
 _SOARING = 1e4  # a rise in the log density that no width can make up for
@@ -33,7 +34,7 @@ class Ridges:
     ) -> None:
         self._function, lanes = function, np.arange(len(rows))
         ridge, self.sites = mode.take(0 * lanes).holding(rows)
-        self.widths = ridge[lanes, rows]
+        self.widths, self.is_log = ridge[lanes, rows], is_log
         self.heading = ridge * (signs / self.widths)[:, None]  # per unit of distance
         self.axes = np.eye(mode.x.shape[1])[rows] * signs[:, None]
         self.distances = _distances(self.widths, is_log)  # (steps, lanes), NaN past the last
@@ -78,57 +79,78 @@ class Divergence(NamedTuple):
     moves: Floats  # -1, 0 or 1 for each parameter. With none, it is a pole at a finite place.
 
 
+class _Survey(NamedTuple):
+    """By step and lane."""
+
+    masses: Floats  # the log of each step's share of the posterior, roughly
+    log_volumes: Floats
+    places: Floats
+    is_far: np.ndarray
+
+
 @np.errstate(all="ignore")
 def find_divergence(target: Target, mode: Sites) -> Divergence | None:
     guide, size = target.guide, target.guide.size
-    rows, signs = np.tile(np.arange(size), 2), np.repeat([1.0, -1.0], size)
     if has_escaped(guide, mode)[0]:
         return _escape(target, mode)
-    is_log = guide.is_bounded[rows]
-    ridges = Ridges(guide, mode, rows, signs, is_log)
-    distances, sites = ridges.distances, ridges.sites
-    masses, places = np.full(distances.shape, np.nan), np.zeros((*distances.shape, size))
-    for step, lanes in ridges:
-        spans = np.log(distances[step] / ridges.widths)
-        is_sound = ~is_unresolved(guide, sites)
-        masses[step, lanes] = np.where(is_sound, sites.log_mass + spans - mode.log_mass, np.nan)[
-            lanes
-        ]
-        places[step, lanes] = sites.x[lanes]
-        ridges.is_active &= masses[step] > -_FADED
-
-    is_far = distances >= np.where(is_log, _FAR_LOG, _FAR_WIDTHS * ridges.widths)
-    corrected = _corrected(target, masses, places)
-    for step, lane in np.argwhere(corrected > 0):
-        if divergence := runaway(guide, mode, places[step, lane]):
+    rows, signs = np.tile(np.arange(size), 2), np.repeat([1.0, -1.0], size)
+    ridges = Ridges(guide, mode, rows, signs, guide.is_bounded[rows])
+    survey = _surveyed(guide, mode, ridges)
+    corrected = _corrected(target, survey.masses, survey.places)
+    for heavy in survey.places[corrected > 0]:
+        if divergence := runaway(guide, mode, heavy):
             return divergence
-    for lane in np.flatnonzero(_fails_to_decay(corrected, is_far)):
-        before, last = np.flatnonzero(np.isfinite(corrected[:, lane]))[-2:]
-        move = places[last, lane] - places[before, lane]
-        return _divergence(move, rows[lane], mode, guide.is_bounded)
+    for lane in np.flatnonzero(_fails_to_decay(corrected, survey.is_far)):
+        before, last = survey.places[np.isfinite(corrected[:, lane]), lane][-2:]
+        return _divergence(last - before, rows[lane], mode, guide.is_bounded)
 
-    # Past where the ridge has faded, straight lines will show a rise.
-    ends = np.isfinite(masses).sum(axis=0).clip(1) - 1, np.arange(len(rows))
-    onward = np.where(distances > distances[ends], distances - distances[ends], np.nan)
-    onward[:, ~(masses[ends] <= -_FADED)] = np.nan
-    families = [
-        (places[ends] + onward[..., None] * heading, np.log(distances), is_far)
-        for heading in (ridges.heading, ridges.axes)
-    ]
-    # A mode may itself lie so far out on a level tail that no room is left beyond it.
-    walls = np.where(is_log, _WALLS[:, None], np.nan)
-    lines = np.where(ridges.axes != 0, walls[..., None] * ridges.axes, mode.x)
-    families.append((lines, 0 * walls, walls > signs * mode.x[0, rows] - _FAR_LOG))
-    for lines, spans, counts in families:
+    for lines, spans, growth, counts in _lines(mode, ridges, survey):
         rises, is_asked = np.full(spans.shape, np.nan), np.isfinite(lines).all(axis=-1)
         if is_asked.any():
-            rises[is_asked] = guide(lines[is_asked]) + spans[is_asked]
+            rises[is_asked] = guide(lines[is_asked]) + (spans + growth)[is_asked]
         for lane in np.flatnonzero(_fails_to_decay(rises, counts)):
             steps = np.flatnonzero(np.isfinite(rises[:, lane]))[-2:]
             pair = mode.holding(rows[lane])[1].take([0, 0])._replace(x=lines[steps, lane])
-            if _stays_wide(target, pair, float(np.diff(spans[steps, lane])[0])):
+            if _stays_heavy(target, pair, float(np.diff(spans[steps, lane])[0])):
                 return _divergence(np.diff(pair.x, axis=0)[0], rows[lane], mode, guide.is_bounded)
     return None
+
+
+def _surveyed(guide: Landscape, mode: Sites, ridges: Ridges) -> _Survey:
+    distances, sites = ridges.distances, ridges.sites
+    masses, volumes = np.full((2, *distances.shape), np.nan)
+    places = np.zeros((*distances.shape, guide.size))
+    for step, lanes in ridges:
+        shares = sites.log_mass + np.log(distances[step] / ridges.widths) - mode.log_mass
+        masses[step, lanes] = np.where(is_unresolved(guide, sites), np.nan, shares)[lanes]
+        volumes[step, lanes], places[step, lanes] = sites.log_volume[lanes], sites.x[lanes]
+        ridges.is_active &= masses[step] > -_FADED
+    is_far = distances >= np.where(ridges.is_log, _FAR_LOG, _FAR_WIDTHS * ridges.widths)
+    return _Survey(masses, volumes, places, is_far)
+
+
+def _lines(
+    mode: Sites, ridges: Ridges, survey: _Survey
+) -> Iterator[tuple[Floats, Floats, Floats, np.ndarray]]:
+    """Yield straight lines that would show a rise past where the ridges have faded.
+
+    Each has the logs of its steps' lengths and of its growth in width, and the steps that count.
+    """
+    distances, lanes = ridges.distances, np.arange(len(ridges.widths))
+    last = np.isfinite(survey.masses).sum(axis=0).clip(1) - 1
+    end, before = (last, lanes), (np.maximum(last - 1, 0), lanes)
+    onward = np.where(distances > distances[end], distances - distances[end], np.nan)
+    onward[:, ~(survey.masses[end] <= -_FADED)] = np.nan
+    logs = np.where(ridges.is_log, distances, np.log(distances))
+    rate = (survey.log_volumes[end] - survey.log_volumes[before]) / (logs[end] - logs[before])
+    growth = _GENEROUS * np.fmax(rate, 0) * logs
+    for heading in ridges.heading, ridges.axes:
+        lines = survey.places[end] + onward[..., None] * heading
+        yield lines, np.log(distances), growth, survey.is_far
+    # A mode may itself lie so far out on a level tail that no room is left beyond it.
+    walls = np.where(ridges.is_log, _WALLS[:, None], np.nan)
+    lines = np.where(ridges.axes != 0, walls[..., None] * ridges.axes, mode.x)
+    yield lines, 0 * walls, 0 * walls, walls > ridges.axes @ mode.x[0] - _FAR_LOG
 
 
 def runaway(guide: Landscape, mode: Sites, heavy: Floats) -> Divergence | None:
@@ -150,7 +172,7 @@ def _corrected(target: Target, masses: Floats, places: Floats) -> Floats:
     wanted = np.isfinite(masses) & (np.vstack([0 * masses[:1], masses[:-1]]) > -_WORTH_CORRECTING)
     wanted &= masses > -2 * _FADED
     for _ in range(2):
-        found = target.correction(places[wanted])
+        found = target.correction(places[wanted], _LOOSENESS)
         ratios[wanted] = np.where(found.status == 0, found.log_ratio, np.nan)
         is_doubtful = _fails_to_decay(masses + ratios, np.isfinite(masses))
         wanted = np.isfinite(masses) & ~wanted & is_doubtful
@@ -171,14 +193,14 @@ def _fails_to_decay(masses: Floats, is_far: np.ndarray) -> np.ndarray:
     return np.asarray(is_known[before, lanes] & is_far[last, lanes] & is_level)
 
 
-def _stays_wide(target: Target, pair: Sites, span: float) -> bool:
-    """A density may rise into an ever narrower neck, which holds no mass."""
+def _stays_heavy(target: Target, pair: Sites, span: float) -> bool:
+    """Measure the widths, since a density may rise into an ever narrower neck."""
     if np.diff(target.guide(pair.x))[0] > _SOARING:
         return True
-    peaks = climb(target.guide, pair, most=30, mixed=False)
+    peaks = climb(target.guide, pair, most=60, mixed=False)
     if not peaks.is_settled.all() or is_unresolved(target.guide, peaks).any():
         return False
-    log_ratio, _, status = target.correction(peaks.x)
+    log_ratio, _, status = target.correction(peaks.x, _LOOSENESS)
     return bool(not status.any() and np.diff(peaks.log_mass + log_ratio)[0] + span > -_LEVEL)
 
 

@@ -10,6 +10,8 @@ from solvers.inference.nodes import Nodes
 from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 
+_SLIGHT, _LOOSENESS = 0.01, 100.0
+
 
 class Weighed(NamedTuple):
     free: Floats
@@ -32,10 +34,17 @@ class Weighed(NamedTuple):
         return float(self.probabilities[self.status != Status.OK].sum())
 
 
-def weigh(target: Target, nodes: Nodes) -> Weighed:
-    """The nodes are in unconstrained coordinates."""
-    log_ratio, error, status = target.correction(nodes.x)
-    return Weighed(nodes.x, nodes.log_weight + log_ratio, error, status)
+def weigh(target: Target, nodes: Nodes, log_shares: Floats) -> Weighed:
+    """The nodes are in unconstrained coordinates, and have about these shares of the guide."""
+    is_slight = log_shares < np.log(_SLIGHT * target.smallest_tail / max(len(log_shares), 1))
+    found = Weighed(nodes.x, nodes.log_weight.copy(), 0 * log_shares, np.zeros(len(nodes.x), int))
+    # Far out the prior is dearest, and matters least.
+    for chosen, looseness in (~is_slight, 1.0), (is_slight, _LOOSENESS):
+        ratio, found.error[chosen], found.status[chosen] = target.correction(
+            nodes.x[chosen], looseness
+        )
+        found.log_weight[chosen] += ratio
+    return found
 
 
 def scaled_weights(logs: Floats, site: np.ndarray, count: int) -> tuple[Floats, Floats]:

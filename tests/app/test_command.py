@@ -191,3 +191,28 @@ def test_the_index_is_in_every_form_with_or_without_points(interest, where, tmp_
         assert np.load(tmp_path / "a.npz")["orthogonality_index"].flat[0] == index
         table = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
         assert [float(row[column]) for row in table] == [index] * rows
+
+
+def test_limits_from_a_csv_file(where, tmp_path):
+    (tmp_path / "lives.csv").write_text("hours,failed\n100,1\n300,0\n200,1\n")
+    (tmp_path / "r.yaml").write_text(
+        """
+        model: {parameters: {m: {lower: 0}}, observations: ["x ~ exponential(1 / m)"]}
+        interest: m
+        prior: {kind: expression, density: 1 / m}
+        data: {x: {csv: lives.csv, column: hours}}
+        censored: {x: {csv: lives.csv, column: failed, flags: {0: right, 1: false}}}
+        levels: [0.5]
+        """
+    )
+    text = run("posterior", tmp_path / "r.yaml", *where).stdout
+    for expected in ("MLE is 300", "357.", "95% interval", "reverse Kaplan-Meier"):
+        assert expected in text
+    assert "plug-in" in run("predict", tmp_path / "r.yaml", *where).stdout
+    for name in "a.csv", "a.npz":
+        assert (
+            "No value"
+            not in run("posterior", tmp_path / "r.yaml", "-o", tmp_path / name, *where).stdout
+        )
+    (row,) = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
+    assert_close([float(row["quantile"]), *np.load(tmp_path / "a.npz")["quantiles"]], 357.495, 0.2)

@@ -14,7 +14,7 @@ from solvers.model.scalar import Scalar
 from solvers.questions import ask
 from solvers.spec.model import ModelSpec
 from solvers.spec.requests import PriorRequest
-from tests.helpers import NORMAL, check, information, lhc, on, prior
+from tests.helpers import NORMAL, check, information, lhc, on, one, posterior, predict, prior
 
 
 @pytest.fixture
@@ -95,3 +95,17 @@ def test_long_work_reports_its_progress():
 def test_the_server_and_the_command_start_without_jax():
     code = "import sys, app.service.server, app.command.cli; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
+
+
+def test_new_data_of_the_same_shape_compile_nothing(compilations):
+    lives = one({"m": {"lower": 0}}, distribution="exponential(1 / m)")
+
+    def ask_everything(counts, values, flags):
+        posterior(lhc(), "s", dict(zip("nyz", counts, strict=True)))
+        predict(NORMAL, {"x": values})
+        posterior(lives, "m", {"x": values}, "jeffreys", censored={"x": flags})
+
+    ask_everything([9, 8, 70], [1, 2, 4, 8], [True, False, False, False])
+    compilations.clear()
+    ask_everything([0, 90, 120], [30, 25, 70, 31], [False, True, True, False])
+    assert not compilations

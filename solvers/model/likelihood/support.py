@@ -38,12 +38,12 @@ def support_of(component: Component, constants: Mapping[str, Floats]) -> Support
 
 
 @cache
+@np.errstate(all="ignore")
 def _widest(family: str) -> tuple[float, float, bool]:
     formulas, domains = FORMULAS[family], FAMILIES[family].arguments.values()
     assert formulas.shape is not None
     plain = [np.array(0.0 if domain == Domain.REGULAR_TAIL else 0.5) for domain in domains]
-    with np.errstate(all="ignore"):
-        ends = [formulas.shape.outcome(np.array(y), *plain) for y in formulas.shape.ends(*plain)]
+    ends = [formulas.shape.outcome(np.array(y), *plain) for y in formulas.shape.ends(*plain)]
     lower, upper = (
         sign * np.inf if np.isnan(end) else float(end)
         for sign, end in zip((-1, 1), ends, strict=True)
