@@ -63,11 +63,21 @@ def _arrays(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, n
             yield from _arrays(value, f"{prefix}{key}.")
 
 
+def _without_arrays(document: dict[str, Any]) -> dict[str, Any]:
+    rest = {}
+    for key, value in document.items():
+        part = _without_arrays(value) if isinstance(value, dict) else value
+        if not isinstance(value, np.ndarray) and not (
+            isinstance(value, dict) and value and not part
+        ):
+            rest[key] = part
+    return rest
+
+
 def _write_npz(answer: Answer, file: BinaryIO) -> None:
     document = as_document(answer)
     arrays: dict[str, Any] = dict(_arrays(document))
-    fields = {name.partition(".")[0] for name in arrays}
-    metadata = {key: value for key, value in document.items() if key not in fields}
+    metadata = _without_arrays(document)
     arrays |= {key: value for key, value in metadata.items() if isinstance(value, float)}
     np.savez(file, allow_pickle=False, metadata=_json(metadata).decode(), **arrays)
 
@@ -85,12 +95,18 @@ def _columns(answer: PointwiseAnswer) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _write_limits(answer: DataAnswer, file: BinaryIO) -> None:
-    """Write a row for each level. A list of interests has a pair of columns for each."""
-    columns = {"level": np.array(answer.levels)}
+    """Write a row for each level. Each interest of a list, and each other prior, adds columns."""
+    document, blank = as_document(answer), np.full(len(answer.levels), None)
+    columns, others = {"level": np.array(answer.levels)}, document.get("sensitivity", {})
+    others |= {"plug_in": document["plug_in"]} if "plug_in" in document else {}
     for index in np.ndindex(answer.quantiles.shape[:-1]):
-        suffix = "".join(f"[{i}]" for i in index)
+        suffix = "".join(f"[{document['interest'][i]}]" for i in index)
         columns[f"quantile{suffix}"] = answer.quantiles[index]
         columns[f"error{suffix}"] = answer.quantile_errors[index]
+        for label, other in others.items():
+            columns[f"{label}{suffix}"] = (
+                other["quantiles"][index] if "quantiles" in other else blank
+            )
     text = io.StringIO()
     rows = np.column_stack(list(columns.values())).tolist()
     csv.writer(text, lineterminator="\n").writerows([list(columns), *rows])

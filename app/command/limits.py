@@ -22,11 +22,13 @@ def print_limits(answer: dict[str, Any], console: Console) -> None:
     estimates = (f"{name} = {_estimate(value)}" for name, value in answer["mle"].items())
     figures = dict(answer["diagnostics"])
     method, tolerance = figures.pop("method"), figures.pop("tolerance")
+    del figures["share_without_prior"]  # where it matters, a warning gives it
     others = "".join(f", {name} {value:.4g}" for name, value in figures.items() if value)
+    console.print(f"Data: {'; '.join(map(_observed, answer['observed'].items()))}")
     console.print(f"MLE: {', '.join(estimates)}")
     console.print(f"Method: {method}, to a tolerance of {tolerance:g}{others}")
     if "draws" in answer:
-        console.print("For the draws, use --output or --json.")
+        console.print("For the draws, use --json, or --output with .json or .npz.")
 
 
 def _print_one(
@@ -76,7 +78,17 @@ def _print_one(
             console.print(f"No limits under {label} ({other['code']}): {other['detail']}")
 
 
+def _observed(entry: tuple[str, dict[str, int]]) -> str:
+    name, counts = entry
+    sides = (
+        f", {n:,} {side}-censored"
+        for side in ("right", "left")
+        if (n := counts[f"{side}_censored"])
+    )
+    return f"{counts['values']:,} of {name}{''.join(sides)}"
+
+
 def _estimate(value: Any) -> str:
     values = np.asarray(value, dtype=float)
-    texts = ["none" if np.isnan(each) else f"{each:.6g}" for each in values.flat[:_ELEMENTS]]
+    texts = ["undefined" if np.isnan(each) else f"{each:.6g}" for each in values.flat[:_ELEMENTS]]
     return f"[{', '.join(texts)}{', ...' * (values.size > _ELEMENTS)}]" if values.ndim else texts[0]

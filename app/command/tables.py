@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, StrictBool, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from solvers.spec import limits
 from solvers.spec.errors import listed, quoted, suggestion
@@ -41,6 +41,7 @@ class TableSpec(Spec):
     columns: list[_Label] | None = Field(None, min_length=1)
     levels: list[_Label] | None = Field(None, min_length=1)
     by: _Label | None = None  # the column whose groups become the rows of a matrix
+    where: dict[_Label, _Label] = Field({})  # only the rows with these labels are read
     header: bool = Field(True, strict=True)
     decimal: Literal[".", ","] | None = None
 
@@ -52,7 +53,7 @@ class TableSpec(Spec):
             raise ValueError("`by` gathers one `column` into groups. Name it")
         if self.names and not self.header:
             raise ValueError("A file with no header has no names for its columns")
-        if self.levels and len(set(self.levels)) < len(self.levels):
+        if self.levels and len(set(map(_plain, self.levels))) < len(self.levels):
             raise ValueError("Give each of the `levels` once")
         return self
 
@@ -73,13 +74,13 @@ class TableSpec(Spec):
 class FlagsSpec(TableSpec):
     """Programs disagree on whether 1 marks a failure or a censoring, so each label is spelt out."""
 
-    flags: dict[_Label, Literal["right", "left"] | StrictBool] = Field(min_length=1)
+    flags: dict[_Label, Literal["right", "left", False]] = Field(min_length=1)
 
     @model_validator(mode="before")
     @classmethod
     def _has_flags(cls, data: Any) -> Any:
         if "flags" not in data or "levels" in data:
-            example = '"flags": {"0": "right", "1": false}'
+            example = '"flags": {"0": "right", "1": false}, or {"True": "left", "False": false}'
             raise ValueError(f"Say what each label in the column means, as in {example}")
         return data
 
@@ -115,18 +116,20 @@ def read_table(path: Path, spec: TableSpec) -> list[Any]:
         raise TableError("it is not UTF-8 text. Save it as CSV UTF-8")
     table = _split(text, spec)
     places = _places(table.header, spec)
-    rows = _data_rows(table)
-    codes = spec.meanings
+    rows = _chosen(_data_rows(table), table.header, spec)
+    codes = {_plain(label): code for label, code in spec.meanings.items()}
     mark = None if codes else spec.decimal or _decimal_mark(table, rows, places)
-    # A spreadsheet saves true as TRUE, and pandas as True.
-    truths = {label.lower(): code for label, code in codes.items() if label.lower() in _TRUTHS}
 
     def value(row: _Row, place: int) -> Any:
         cell = row.cells[place]
-        number = codes.get(cell, truths.get(cell.lower())) if mark is None else _number(cell, mark)
+        number = codes.get(_plain(cell)) if mark is None else _number(cell, mark)
         if number is None:
             where = f"line {row.line}, column {quoted(table.header[place])},"
-            raise TableError(f"{where} {_complaint(cell, spec)}")
+            gaps = [
+                str(r.line) for r in rows if any(r.cells[p].casefold() in _MISSING for p in places)
+            ]
+            others = f". Values are missing on lines {listed(gaps)}" * (len(gaps) > 1)
+            raise TableError(f"{where} {_complaint(cell, spec)}{others}")
         return number
 
     if spec.by is not None:
@@ -135,6 +138,22 @@ def read_table(path: Path, spec: TableSpec) -> list[Any]:
     if len(places) == 1 and spec.columns is None:
         return [value(row, places[0]) for row in rows]
     return [[value(row, place) for place in places] for row in rows]
+
+
+def _plain(label: str) -> str:
+    """Programs save true as TRUE or True, and 1 as 1.0."""
+    return label.lower() if label.lower() in _TRUTHS else re.sub(r"^(-?\d+)[.,]0$", r"\1", label)
+
+
+def _chosen(rows: list[_Row], header: list[str], spec: TableSpec) -> list[_Row]:
+    for name, label in spec.where.items():
+        (place,) = _places(header, TableSpec(csv=spec.csv, column=name))
+        labels = dict.fromkeys(quoted(row.cells[place]) for row in rows)
+        if not (rows := [row for row in rows if _plain(row.cells[place]) == _plain(label)]):
+            raise TableError(
+                f"no row has {quoted(label)} for {quoted(name)}. Choose from: {listed(labels)}"
+            )
+    return rows
 
 
 def _groups(rows: list[_Row], place: int, name: str) -> list[list[_Row]]:

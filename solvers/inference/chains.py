@@ -27,7 +27,7 @@ class Chains:
 
     method, replicates = "NUTS", RANDOM_REPLICATES
     caution = RANDOM_CAUTION
-    first_levels = (2, 2)
+    first_levels, slowness = (2, 2), 2.0
 
     def __init__(self, guide: Landscape, modes: Sites, seed: int) -> None:
         self._centre, self._frame = modes.x[0], modes.frame[0]

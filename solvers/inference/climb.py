@@ -30,7 +30,9 @@ class Sites(NamedTuple):
     is_settled: np.ndarray
 
     @staticmethod
-    def at(x: Floats, frame: Floats, log_volume: Floats) -> "Sites":
+    def along_axes(x: Floats, widths: Floats) -> "Sites":
+        """Return starts for a climb."""
+        frame, log_volume = widths[:, None] * np.eye(x.shape[1]), np.log(widths).sum(axis=1)
         return Sites(x, frame, log_volume, np.full(len(x), np.nan), np.zeros(len(x), dtype=bool))
 
     @staticmethod

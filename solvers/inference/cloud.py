@@ -1,7 +1,7 @@
 """The whole posterior as weighted points: for prediction, and for an interest that has no chart."""
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import expit, log_softmax, logit
 
 from solvers.inference.climb import Height, Sites
 from solvers.inference.landscape import Target
@@ -11,7 +11,6 @@ from solvers.inference.weights import weigh
 from solvers.spec.fields import Floats
 
 _WIDE_GAP = 10  # times that of a smooth curve, since points give a rough slope
-_BINS = 100
 _MOST_POINTS = 4_000_000
 
 
@@ -75,17 +74,21 @@ class Cloud:
                 raise Unreliable(unmet(tolerance * excess))
 
     def density(self, interest: Height, at: Floats | None) -> tuple[Floats, Floats]:
-        """Return a histogram, whose bins hold equal probabilities."""
-        values = np.nan_to_num(interest(self.nodes.x), nan=np.inf)
-        order, levels = np.argsort(values), np.linspace(0.001, 0.999, _BINS + 1)
+        """Return a histogram, whose bins have even steps in the log odds."""
+        values, effective = (
+            np.nan_to_num(interest(self.nodes.x), nan=np.inf),
+            1 / (self.weights**2).sum(),
+        )
+        reach, bins = (
+            logit(np.clip(30 / effective, 5e-4, 0.01)),
+            np.clip(effective**0.5 / 3, 20, 150),
+        )
+        order, levels = np.argsort(values), expit(np.linspace(reach, -reach, int(bins)))
         edges = np.interp(levels, np.cumsum(self.weights[order]), values[order])
         with np.errstate(all="ignore"):
-            centres, density = (edges[1:] + edges[:-1]) / 2, np.diff(levels) / np.diff(edges)
-        return (
-            (centres, density)
-            if at is None
-            else (at, np.interp(at, centres, density, np.nan, np.nan))
-        )
+            centres, logs = (edges[1:] + edges[:-1]) / 2, np.log(np.diff(levels) / np.diff(edges))
+        at = centres if at is None else at
+        return at, np.exp(np.interp(at, centres, logs, np.nan, np.nan))
 
     def _errors(self, order: np.ndarray, counts: np.ndarray, levels: Floats) -> Floats:
         """Return the errors in probability that a finer rule would reduce, and the others."""

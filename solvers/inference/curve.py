@@ -8,6 +8,7 @@ from solvers.spec.fields import Floats
 
 _ORDER = 10
 _WARINESS, _MOST_WARINESS = 80, 60
+_SLOWEST_FALL, _EXTRAPOLATION_ERROR = 0.05, 0.1
 _CELLS = 64  # in each interval, over which the log density is taken as linear
 _NIL = 32.0  # how far below the smallest tail a density is no longer interpolated
 
@@ -23,15 +24,17 @@ class Tabulated:
     """A density on cells, with the shape (intervals, points), whose logarithm is linear in each."""
 
     @np.errstate(all="ignore")
-    def __init__(self, places: Floats, logs: Floats) -> None:
+    def __init__(self, places: Floats, logs: Floats, outside: Floats) -> None:
+        """`outside` is the integral past each end."""
         self.places, self.logs = (np.append(a[:, :-1], a[-1, -1]) for a in (places, logs))
         self._rises = np.clip(np.nan_to_num(np.diff(logs), nan=1e-12), -700, 700)
         self._rises[np.abs(self._rises) < 1e-12] = 1e-12
         larger, fall = np.exp(np.maximum(logs[:, 1:], logs[:, :-1])), -np.abs(self._rises)
         cells = np.diff(places) * larger * np.expm1(fall) / fall
-        self.intervals, self.total = cells.sum(axis=1), float(cells.sum())
+        self.intervals, self.total = cells.sum(axis=1), float(cells.sum() + outside.sum())
+        self.outside = outside / self.total
         self._cells = cells.ravel() / self.total
-        self._below = np.r_[0, np.cumsum(self._cells)]
+        self._below = self.outside[0] + np.r_[0, np.cumsum(self._cells)]
 
     @np.errstate(all="ignore")
     def quantile(self, levels: Floats) -> Floats:
@@ -60,13 +63,15 @@ class Curve:
     @np.errstate(all="ignore")
     def __init__(self, places: Floats, logs: Floats, smallest_tail: float) -> None:
         """`logs` is -inf where the density is zero, and NaN where it is not known."""
-        self.places, self._is_unknown, self.peak = places, np.isnan(logs), np.nanmax(logs)
-        self._logs = logs = np.where(self._is_unknown, -np.inf, logs - self.peak)
+        self.places, self._is_unknown, self._peak = places, np.isnan(logs), np.nanmax(logs)
+        self._logs = logs = np.where(self._is_unknown, -np.inf, logs - self._peak)
         self._is_usable = logs > np.log(smallest_tail) - _NIL
         self._fine = places[:-1, None] + np.diff(places)[:, None] * np.linspace(0, 1, _CELLS + 1)
         (long, middle, short), self._is_smooth = self._interpolated()
-        self._long, self.table = long, Tabulated(self._fine, long)
-        self.rough = Tabulated(self._fine[:, ::2], short[:, ::2])
+        self._beyond, self._is_falling = self._extrapolated()
+        self._outside = self._beyond * (self._is_falling & self.is_cut_off)
+        self._long, self.table = long, Tabulated(self._fine, long, self._outside)
+        self.rough = Tabulated(self._fine[:, ::2], short[:, ::2], self._outside)
         last, before = np.abs(np.diff(np.exp([long, middle, short]), axis=0)).mean(axis=-1)
         # Terms that shrink slowly are the sign of a cusp, whose error is far more than they show.
         self._gaps = last + before * np.fmin(1 + _WARINESS * (last / before) ** 2, _MOST_WARINESS)
@@ -76,6 +81,10 @@ class Curve:
         return masses_at(self.places, self._logs)
 
     @property
+    def total(self) -> float:
+        return float(self.table.total * np.exp(self._peak))
+
+    @property
     def known_range(self) -> Floats:
         """That of the places at which the density is interpolated."""
         smooth = np.flatnonzero(self._is_smooth)
@@ -83,7 +92,8 @@ class Curve:
 
     def tilted(self, changes: Floats) -> Tabulated:
         """Return the table with these changes in the logs at the places."""
-        return Tabulated(self._fine, self._long + np.interp(self._fine, self.places, changes))
+        logs = self._long + np.interp(self._fine, self.places, changes)
+        return Tabulated(self._fine, logs, self._outside)
 
     @cached_property
     def interval_errors(self) -> Floats:
@@ -96,17 +106,19 @@ class Curve:
         )
         return np.asarray(np.where(self._is_smooth, errors, ends * widths) / self.table.total)
 
-    @cached_property
-    @np.errstate(all="ignore")
-    def beyond(self) -> Floats:
-        """The probability past each end of what is known, if the density goes on falling."""
-        known, masses = np.flatnonzero(~self._is_unknown), []
-        for last, before in (known[0], known[1:2]), (known[-1], known[-2:-1]):
-            fall = (self._logs[before] - self._logs[last]) / np.abs(
-                self.places[before] - self.places[last]
-            )
-            masses.append(np.exp(self._logs[last]) / np.fmax(fall, 1e-3).min(initial=np.inf))
-        return np.array(masses) / self.table.total
+    @property
+    def end_errors(self) -> Floats:
+        return np.asarray(
+            (self._beyond - (1 - _EXTRAPOLATION_ERROR) * self._outside) / self.table.total
+        )
+
+    def _extrapolated(self) -> tuple[Floats, np.ndarray]:
+        """Return the integral past each end of what is known, and whether it is falling there."""
+        known = np.flatnonzero(~self._is_unknown)
+        places, logs = self.places[known], np.maximum(self._logs[known], -1e3)
+        steps = np.array([0.2, -0.2])
+        falls = (np.interp(places[[0, -1]] + steps, places, logs) - logs[[0, -1]]) / np.abs(steps)
+        return np.exp(logs[[0, -1]]) / np.maximum(falls, 1e-3), falls > _SLOWEST_FALL
 
     @property
     def is_cut_off(self) -> np.ndarray:

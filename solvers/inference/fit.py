@@ -8,7 +8,7 @@ import numpy as np
 
 from solvers.inference.climb import Height, Sites, best_of, climb
 from solvers.inference.landscape import Landscape, natural_bounds
-from solvers.inference.modes import find_modes, polished
+from solvers.inference.modes import find_modes, polished, with_scanned
 from solvers.model.likelihood.sample import Sample
 from solvers.model.model import Model
 from solvers.priors.closed_form import by_rule
@@ -32,8 +32,16 @@ class Fit:
         self.sample, self.bounds = sample, natural_bounds(sample, needs_information=True)
         parts = sample, self.bounds, by_rule("jeffreys", model.formulas), model.inputs
         self._landscape = Landscape(*parts)
-        self.modes = find_modes(self._landscape)
+        self.modes = with_scanned(self._landscape, find_modes(self._landscape))
         self._declared = Landscape(*parts, measure=model.bounds)
+
+    @cached_property
+    def maximum(self) -> "Maximum | None":
+        """None if there is no mode to climb from."""
+        if not self.modes.is_settled[0]:
+            return None
+        likeliest = self.modes.take([self._landscape.log_likelihood(self.modes.x).argmax()])
+        return maximum_likelihood(self._landscape, likeliest)
 
     @cached_property
     def model(self) -> Model:
@@ -64,7 +72,7 @@ class Maximum(NamedTuple):
 
 @np.errstate(all="ignore")
 def maximum_likelihood(landscape: Landscape, mode: Sites) -> Maximum:
-    """Return the maximum that lies uphill from a posterior's mode."""
+    """Return the maximum that lies uphill from a mode."""
     function, size = landscape.log_likelihood, landscape.size
     top, held = _raised(function, mode, most=6, gain=1e-3), np.zeros(size, dtype=bool)
     for rounds in 20, 60:

@@ -29,7 +29,7 @@ _LARGEST_K, _FEWEST_EFFECTIVE = 0.7, 100
 class Importance:
     method, replicates = "importance sampling", RANDOM_REPLICATES
     caution = RANDOM_CAUTION
-    first_levels = (3, 0)
+    first_levels, slowness = (3, 0), 1.5
 
     def __init__(self, rows: Sequence[int], is_bounded: np.ndarray, seed: int) -> None:
         """`rows` are the coordinates to integrate over, the bounded ones first."""

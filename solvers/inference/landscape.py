@@ -101,6 +101,10 @@ class Landscape:
     def log_likelihood(self, free: Floats) -> Floats:
         return self._place(free.T, *self.shared).log_likelihood
 
+    def log_prior(self, free: Floats) -> Floats:
+        """As a density of the parameters themselves."""
+        return self._prior(self.theta(free), self.inputs, 1.0).value
+
     @np.errstate(all="ignore")
     def __call__(self, free: Floats) -> Floats:
         theta, log_likelihood, log_volume = self._place(free.T, *self.shared)

@@ -86,6 +86,7 @@ class InterestLimits:
 
         def finish(tolerance: float) -> Summary:
             quantiles = cloud.quantiles(self.interest, levels, tolerance)
+            posterior.warnings.append("`marginal` is a histogram, and far rougher than the limits.")
             found = diagnostics_of(posterior, rule, tolerance, cloud.weighed, cloud.diagnostics())
             return Summary(
                 quantiles, found, cloud.weighed, lambda at: cloud.density(self.interest, at)
@@ -104,8 +105,9 @@ class InterestLimits:
         chart = self._chart
         ways = chart.sense * np.array([-1.0, 1.0])
         ends = np.array([chart.end(way) for way in ways])
-        if (is_bound := np.isfinite(ends)).any():
-            is_bound[is_bound] = _profile_at_ends(chart, ways[is_bound], floor) > floor
+        is_bound = np.isfinite(ends)
+        if (is_open := is_bound & (ends != self.interest.at(self._posterior.maximum.theta))).any():
+            is_bound[is_open] = _profile_at_ends(chart, ways[is_open], floor) > floor
         return np.where(is_bound, ends, np.nan)
 
     @np.errstate(all="ignore")
@@ -143,7 +145,9 @@ def _profile_at_ends(chart: Chart, ways: Floats, floor: float) -> Floats:
         here = ridges.sites.take(lanes)
         if (np.abs(here.height - floor) < _CLOSE_CALL).any():
             here = climb(function, here, most=30, gain=1e-6, probe=0.01)
-        height = np.where(np.isnan(values := function(here.x)), profile[lanes], values)
+        height = np.where(
+            np.isnan(values := np.fmax(here.height, function(here.x))), profile[lanes], values
+        )
         fall, profile[lanes] = profile[lanes] - height, height
         # A first short step, from a narrow peak, also changes little.
         is_level = (np.abs(fall) < _LEVELLED) & (np.abs(fall) <= np.abs(falls[lanes]))

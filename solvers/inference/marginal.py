@@ -16,7 +16,10 @@ GAP, PRIOR = "gap", "prior"  # errors that no finer rule reduces
 _FAR = 5.0  # spreads from the median, beyond which the tolerance is relative to that distance
 _MOST_ROUNDS, _MOST_PLACES = 60, 3000
 _GAP_LENIENCE = 3
+_MANY_NODES = 100_000
+_DIVERGENT = 0.5
 _HOPELESS = 20  # an excess that three refinements have not halved
+_TOO_HEAVY = "a tail runs beyond floating point, or where the prior has no value"
 _NARROWEST = 1e-11
 _STEPS, _RESOLVED = (1e-4, 3e-3, 0.1), 1e-11
 _HALVINGS, _GRID_POINTS = 40, 201
@@ -36,13 +39,17 @@ class Source(Protocol):
     @property
     def heights(self) -> Heights: ...
 
+    @property
+    def size(self) -> int:
+        """How many nodes it has."""
+
     def outcome(self, places: Floats) -> Floats:
         """An increasing function."""
 
     def add(self, places: Floats) -> None: ...
 
-    def refine(self, cause: str, excess: float) -> bool:
-        """Return whether that cause of error could be reduced."""
+    def refine(self, cause: str, excesses: Floats) -> bool:
+        """Reduce a cause of error, given each place's multiple of the allowance, if it can be."""
 
 
 class Quantiles(NamedTuple):
@@ -83,10 +90,11 @@ def settle(source: Source, levels: Floats, tolerance: float) -> tuple[Quantiles,
 
         reach = _reaches(heights.places, places.reshape(3, -1)[1], every)
         by_interval = curve.interval_errors[:, None] * np.maximum(reach[1:], reach[:-1])
-        by_end = curve.beyond[:, None] * reach[[0, -1]]
-        errors: dict[str, Floats] = {}
-        for cause, doubt in doubts_of(heights, curve.masses):
-            errors[cause] = errors.get(cause, 0) + doubt * curve.masses @ reach
+        by_end = curve.end_errors[:, None] * reach[[0, -1]]
+        if (curve.table.outside > [around.min(), 1 - around.max()]).any():
+            raise Unreliable(_TOO_HEAVY)
+        doubts = doubts_of(heights, curve.masses)
+        errors = {cause: doubt @ reach for cause, doubt in doubts.items()}
         gaps = errors.pop(GAP, 0 * every)
         fixed = gaps + errors.pop(PRIOR, 0)
         on_line = by_interval.sum(axis=0) + by_end.sum(axis=0)
@@ -123,20 +131,25 @@ def settle(source: Source, levels: Floats, tolerance: float) -> tuple[Quantiles,
             and worst
             and excesses[worst] > (1 if len(added) else 0.1)
         ):
+            blame = doubts[worst] * (reach / allowed).max(axis=1)
             history.setdefault(worst, []).append(excesses[worst])
             is_stalled = excesses[worst] > max(_HOPELESS, ([np.inf] * 3 + history[worst])[-4] / 2)
-            if not is_stalled and source.refine(worst, 1.5 * excesses[worst]):
+            if not (is_stalled and source.size > _MANY_NODES) and source.refine(
+                worst, 1.5 * excesses[worst] * blame / blame.sum()
+            ):
                 continue
             added = added[:0]
         if not len(added) or len(heights.places) > _MOST_PLACES:
             break
         source.add(added)
     if (by_end > allowed / 3).any():
-        raise Unreliable("a tail is too heavy to follow, or runs where the prior has no value")
+        raise Unreliable(_TOO_HEAVY)
     raise Unreliable(unmet(tolerance * float((total / allowed).max())))
 
 
 def unmet(reached: float) -> str:
+    if not reached < _DIVERGENT:
+        return "the sums did not settle, as happens when it is improper or nearly so"
     return f"the error stayed at about {reached:.1g} of the spread"
 
 
@@ -171,12 +184,13 @@ def density_of(source: Source, curve: Curve, at: Floats | None) -> tuple[Floats,
     return at, curve.table.density(places) / np.exp(log_stretch(source, places))
 
 
-def doubts_of(heights: Heights, masses: Floats) -> list[tuple[str, Floats]]:
-    """Return the relative error at each place, for each cause."""
-    doubts = [(cause, np.nan_to_num(bound)) for cause, bound in heights.bounds.items()]
+def doubts_of(heights: Heights, masses: Floats) -> dict[str, Floats]:
+    """Return the error in the probability at each place, for each cause."""
+    doubts = {cause: masses * np.nan_to_num(bound) for cause, bound in heights.bounds.items()}
     for cause, rows in heights.deviations.items():
         rows = np.nan_to_num(rows)
-        doubts.append((cause, np.linalg.norm(rows - (rows @ masses)[:, None], axis=0)))
+        scatter = np.linalg.norm(rows - (rows @ masses)[:, None], axis=0)
+        doubts[cause] = doubts.get(cause, 0) + masses * scatter
     return doubts
 
 

@@ -7,16 +7,23 @@ import numpy as np
 from solvers.inference.climb import Sites, best_of, climb
 from solvers.inference.cloud import Cloud
 from solvers.inference.marginal import GAP, PRIOR, SPACING, Heights
+from solvers.inference.modes import first_widths
 from solvers.inference.nested import stretched, unstretched
+from solvers.inference.nodes import Unreliable
 from solvers.model.prediction.predicted import OUTCOMES_AT_ONCE, Predicted
 from solvers.model.programs import compiled
 from solvers.model.space import Bounds
 from solvers.spec.fields import Floats
 
 _FIRST_PLACES = SPACING * np.arange(-10, 11)
+_WIDE_PLACES = SPACING / 8 * np.arange(-200, 201)
 _TRIED = np.r_[0, (10.0 ** np.arange(-12, 13) * np.array([[1], [-1]])).ravel()]
 _NODES_AT_ONCE = 2**16
 _CLOUD = "cloud"
+
+
+class Invalid(Unreliable):
+    pass
 
 
 class Mixture:
@@ -42,8 +49,9 @@ class Mixture:
         hints = self._bounds.unconstrain(np.quantile(seen, np.linspace(0, 1, 9)))
         hints = hints[np.isfinite(hints)]
         x, _ = best_of(plug_in, np.r_[hints, _TRIED][None, :, None])
-        width = np.where(self._bounds.bounded | (x == 0), 0.3, 0.1 * np.abs(x))
-        peak = climb(plug_in, Sites.at(x, width[None], np.zeros(1)), most=100)
+        peak = climb(plug_in, Sites.along_axes(x, first_widths(x, self._bounds.bounded)), most=100)
+        if not np.isfinite(peak.height[0]):
+            raise Invalid("the new observation's distribution is not valid")
         self._origin, self._width = peak.x[0, 0], peak.widths[0, 0]
         hints = hints[plug_in(hints[:, None]) > peak.height[0] - 15] if len(hints) else hints
         reach = np.r_[unstretched((hints - self._origin) / self._width), _FIRST_PLACES] / SPACING
@@ -65,8 +73,17 @@ class Mixture:
         self._places = np.r_[self._places, places]
         self._sums = np.hstack([self._sums, self._log_sums(places)])
 
-    def refine(self, cause: str, excess: float) -> bool:
-        if self.cloud is None or not self.cloud.refine(excess):
+    def look_wider(self) -> None:
+        """Sample far and densely, for a peak that the data did not hint at."""
+        is_new = np.abs(_WIDE_PLACES[:, None] - self._places).min(axis=1) > SPACING / 16
+        self.add(_WIDE_PLACES[is_new])
+
+    @property
+    def size(self) -> int:
+        return len(self.cloud.weights) if self.cloud else 1
+
+    def refine(self, cause: str, excesses: Floats) -> bool:
+        if self.cloud is None or not self.cloud.refine(excesses.sum()):
             return False
         self._sums = self._log_sums(self._places)
         return True

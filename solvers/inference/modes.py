@@ -4,12 +4,14 @@ import numpy as np
 
 from solvers.inference.climb import Sites, climb, heights
 from solvers.inference.landscape import FARTHEST_LOG, Landscape
+from solvers.inference.scans import hills
 from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats
 
 _CANDIDATES = 256
 _STARTS, _STARTS_OF_MANY, _MANY = 14, 3, 12
 _SURE_ITERATIONS, _MORE_ITERATIONS = 14, 120
+_SCANS, _WORTH_CLIMBING = 3, 60.0
 _SAME = 1.0  # peaks nearer than this many widths are one
 _UNRESOLVED, _FAR_AND_CLIMBING = 1e-13, 80.0
 _VALLEY_POINTS, _DEEP_VALLEY = 33, 12.0
@@ -31,6 +33,21 @@ def find_modes(landscape: Landscape, starts: Sites | None = None) -> Sites:
         return best._replace(is_settled=np.array([False]))
     peaks = sites.take(is_peak)
     return _distinct(peaks.take(np.argsort(-peaks.log_mass)))
+
+
+def with_scanned(landscape: Landscape, modes: Sites) -> Sites:
+    """Add the peaks of the likelihood that lie along the axes through the heaviest one."""
+    for _ in range(_SCANS):
+        best = modes.take([0])
+        if not best.is_settled[0]:
+            break
+        tops = hills(landscape.log_likelihood, landscape, best, _WORTH_CLIMBING)
+        if not len(tops.x):
+            break
+        modes = find_modes(landscape, Sites.joined([modes, tops]))
+        if modes.log_mass[0] < best.log_mass[0] + 1:
+            break
+    return modes
 
 
 def polished(landscape: Landscape, sites: Sites) -> Sites:
@@ -86,8 +103,11 @@ def starting_sites(landscape: Landscape) -> Sites:
         ranks = np.minimum(np.maximum(ranks, np.arange(count)), len(order) - 1)
     # The likeliest may lie where the information is singular, and the plainest is then needed.
     x = free[np.unique(np.r_[order[ranks], order.min()])]
-    widths = np.where(landscape.is_bounded | (x == 0), 0.3, 0.1 * np.abs(x))
-    return Sites.at(x, widths[:, None] * np.eye(landscape.size), np.log(widths).sum(axis=1))
+    return Sites.along_axes(x, first_widths(x, landscape.is_bounded))
+
+
+def first_widths(x: Floats, is_bounded: np.ndarray) -> Floats:
+    return np.where(is_bounded | (x == 0), 0.3, 0.1 * np.abs(x))
 
 
 def _candidates(landscape: Landscape) -> Floats:

@@ -99,7 +99,7 @@ def march(
 
 class Nested:
     method, caution = "quadrature", 1.0
-    first_levels = (1, 0)
+    first_levels, slowness = (1, 0), 0.0
 
     def __init__(self, rows: Sequence[int], smallest_tail: float = 1.0) -> None:
         """`rows` are the coordinates to integrate over, the outermost first."""

@@ -35,6 +35,7 @@ class Rule(Protocol):
     replicates: int
     # Times the root of the replicates' sum of squared deviations, this bounds their mean's error.
     caution: float
+    slowness: float  # the nodes must grow by at least this power of the gain in accuracy
     first_levels: tuple[int, int]  # for the guide, and for the prior's smooth ratio to it
 
     def nodes(self, function: Height, sites: Sites, levels: Sequence[int]) -> list[Nodes]: ...

@@ -11,10 +11,11 @@ from solvers.inference.chains import Chains
 from solvers.inference.climb import Sites
 from solvers.inference.fit import Fit, Maximum, maximum_likelihood
 from solvers.inference.importance import Importance
-from solvers.inference.landscape import HEAVIEST_GEV, LIGHTEST_TAIL, Target
-from solvers.inference.modes import find_modes, rivals, starting_sites
+from solvers.inference.landscape import HEAVIEST_GEV, LIGHTEST_TAIL, Landscape, Target
+from solvers.inference.modes import find_modes, rivals, starting_sites, with_scanned
 from solvers.inference.nested import Nested
 from solvers.inference.nodes import Rule, Unreliable
+from solvers.inference.scans import hills, pole_among
 from solvers.inference.tails import Divergence, find_divergence, runaway
 from solvers.inference.weights import Weighed
 from solvers.priors import closed_form
@@ -70,7 +71,7 @@ class Posterior:
                 raise _improper(fit, self.target, divergence)
             detail = (
                 f"The posterior's density is infinite at {self.describe(self.mode.x[0])}. If the "
-                "model ends there, declare that as a bound."
+                "model ends there, declare that as a bound, such as -1 for a gev or gpd shape."
             )
             raise Refusal("posterior_failed", detail, "/model/parameters")
         self.rivals, is_cut_off = rivals(guide, modes, _RIVAL_SHARE * smallest_tail)
@@ -86,7 +87,7 @@ class Posterior:
 
     @cached_property
     def maximum(self) -> Maximum:
-        return maximum_likelihood(self.target.guide, self.mode)
+        return self._fit.maximum or maximum_likelihood(self.target.guide, self.mode)
 
     def describe(self, free: Floats) -> str:
         return self.target.prior.model.describe(self.target.guide.theta(free[None])[:, 0])
@@ -109,8 +110,7 @@ class Posterior:
                 faults.append(f"by {method.name}, {fault}")
         detail = (
             f"The posterior could not be integrated: {'; '.join(faults)}. Raise "
-            "`tolerance`, ask for less extreme `levels`, or declare bounds that keep the model "
-            "valid."
+            "`tolerance`, ask for less extreme `levels`, declare bounds, or try another prior."
         )
         raise Refusal("posterior_failed", detail)
 
@@ -236,15 +236,14 @@ class Posterior:
 def _require_one_turn(target: Target) -> None:
     guide = target.guide
     model = guide.sample.model
-    held = (
-        guide.density.scalar.node.parameters
-        if isinstance(guide.density, closed_form.Written)
-        else ()
-    )
     for name, family, domain in guide.sample.domains:
         rows = model.space.places[name]
         is_open = np.isinf(guide.bounds.upper - guide.bounds.lower)[rows].any()
-        if (family, domain) == ("von_mises", Domain.REAL) and is_open and name not in held:
+        if (
+            (family, domain) == ("von_mises", Domain.REAL)
+            and is_open
+            and name not in _written_in(guide)
+        ):
             detail = (
                 f"The posterior is improper: it repeats with every turn of {name}. Give {name} a "
                 "`lower` and an `upper` that are 2π apart, with the data near the middle."
@@ -254,13 +253,28 @@ def _require_one_turn(target: Target) -> None:
 
 def _modes(fit: Fit, target: Target) -> Sites:
     guide, known = target.guide, fit.modes
-    is_informative = (
-        isinstance(guide.density, closed_form.Written) and guide.density.scalar.node.parameters
-    )
     if not (known.is_settled.all() and np.array_equal(astuple(guide.bounds), astuple(fit.bounds))):
-        return find_modes(guide)
-    return find_modes(
-        guide, Sites.joined([known, starting_sites(guide)]) if is_informative else known
+        known = with_scanned(guide, find_modes(guide))
+    if not _written_in(guide) or not np.isfinite(known.height[0]):
+        return find_modes(guide, known)
+    # A prior of the user's may have peaks and poles of its own, wherever the data lie.
+    peak = known.take([0])
+    tops = hills(guide.log_prior, guide, peak)
+    if pole := pole_among(guide, tops, peak):
+        way = f"{guide.sample.model.space.labels[pole[0]]} → {pole[1]:g}"
+        detail = (
+            f"The posterior is improper: its integral diverges as {way}, where the prior has a "
+            'pole. Give a prior without one, such as "jeffreys".'
+        )
+        raise Improper("improper_posterior", detail, "/prior")
+    return find_modes(guide, Sites.joined([known, tops, starting_sites(guide)]))
+
+
+def _written_in(guide: Landscape) -> frozenset[str]:
+    return (
+        guide.density.scalar.node.parameters
+        if isinstance(guide.density, closed_form.Written)
+        else frozenset()
     )
 
 

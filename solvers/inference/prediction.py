@@ -9,11 +9,12 @@ from solvers.inference.cloud import Cloud
 from solvers.inference.curve import Curve
 from solvers.inference.limits import Summary, diagnostics_of
 from solvers.inference.marginal import LANDMARKS, Quantiles, density_of, doubts_of, settle
-from solvers.inference.mixture import Mixture
+from solvers.inference.mixture import Invalid, Mixture
 from solvers.inference.nodes import Unreliable
 from solvers.inference.posterior import Method, Posterior
 from solvers.inference.regions import Region, highest_density, likeliest_counts
 from solvers.model.prediction.predicted import Predicted
+from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats
 
 _MOST_COUNTS = 4096  # that are summed one by one
@@ -37,7 +38,11 @@ def predict(
     def begin(method: Method) -> Callable[[float], tuple[Summary, Forecast]]:
         cloud = Cloud(posterior.target, posterior.mode, method.rule(None))
         posterior.require_sound(cloud.weighed)
-        mixture = Mixture(new, centre, seen, cloud)
+        try:
+            mixture = Mixture(new, centre, seen, cloud)
+        except Invalid as fault:
+            detail = f"At the posterior's mode, {fault}. Check its covariates."
+            raise Refusal("invalid_observation", detail, "/at") from None
 
         def finish(tolerance: float) -> tuple[Summary, Forecast]:
             found = forecast(mixture, new, levels, confidence, tolerance)
@@ -63,7 +68,14 @@ def forecast(
             return _of_counts(mixture, np.arange(low, np.floor(high) + 1), levels, confidence)
 
     quantiles, curve = settle(mixture, levels, tolerance)
-    _require_whole(curve, tolerance)
+    if not _is_whole(curve, tolerance):
+        mixture.look_wider()
+        quantiles, curve = settle(mixture, levels, tolerance)
+    if not _is_whole(curve, tolerance):
+        raise Unreliable(
+            f"the new observation's probabilities sum to {curve.total:.4f}, so its distribution "
+            "has a far peak, or is invalid on part of the posterior"
+        )
     region = highest_density(mixture, curve, confidence, quantiles.spread, tolerance)
     for tightening in _TIGHTENINGS[1:] if region is None else ():
         try:
@@ -85,13 +97,9 @@ def forecast(
     )
 
 
-def _require_whole(curve: Curve, tolerance: float) -> None:
-    total = curve.table.total * np.exp(curve.peak)
-    if not abs(total - 1) < max(tolerance / 2, 3 * curve.interval_errors.sum()):
-        raise Unreliable(
-            f"the new observation's probabilities sum to {total:.4f}, so its distribution may be "
-            "invalid on part of the posterior"
-        )
+def _is_whole(curve: Curve, tolerance: float) -> bool:
+    error = curve.interval_errors.sum() + curve.end_errors.sum()
+    return bool(abs(curve.total - 1) < max(tolerance / 2, 3 * error))
 
 
 def _of_counts(mixture: Mixture, counts: Floats, levels: Floats, confidence: float) -> Forecast:
@@ -106,11 +114,11 @@ def _of_counts(mixture: Mixture, counts: Floats, levels: Floats, confidence: flo
         def inverse(chances: Floats, below: Floats = below) -> Floats:
             return np.asarray(counts[np.minimum(np.searchsorted(below, chances), len(counts) - 1)])
 
-        doubt = sum((each for _, each in doubts_of(heights, masses)), 0 * masses) * masses
+        doubt = sum(doubts_of(heights, masses).values(), 0 * masses)
         margin = lost + doubt.sum() * np.sqrt(levels * (1 - levels))
         errors = inverse(levels + margin) - inverse(levels - margin)
         is_last = attempt == _COUNT_REFINEMENTS
-        if not errors.any() or is_last or not mixture.refine("", 3.0):
+        if not errors.any() or is_last or not mixture.refine("", np.array([3.0])):
             break
 
     def density(at: Floats | None) -> tuple[Floats, Floats]:

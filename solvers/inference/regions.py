@@ -61,7 +61,11 @@ def _ends(source: Source, table: Tabulated, probability: float) -> Floats:
         )
 
     def excess(threshold: float) -> float:
-        return float(np.diff(table.below(crossings(threshold))).sum()) - probability
+        ends = crossings(threshold)
+        return (
+            float(np.diff(np.where(np.isinf(ends), ends > 0, table.below(ends))).sum())
+            - probability
+        )
 
     threshold = brentq(excess, logs.min() - 1, logs.max() + 1, xtol=1e-10)
     if abs(excess(threshold)) > _FLAT:

@@ -17,7 +17,7 @@ from solvers.spec.status import Status
 
 _GUIDE, _RATIO = "guide", "ratio"
 _MOST_COSTLY = 100_000  # values of the prior, past which they are not multiplied again
-_WELL_KNOWN = 0.95
+_WELL_KNOWN, _LEFT_ALONE = 0.95, 0.2
 _DEPTH = 1e-5  # of the last slice's mass, relative to the smallest tail
 
 
@@ -94,13 +94,26 @@ class Slices:
             whole[lanes] = part
         self._integrate(list(self._levels), lanes)
 
-    def refine(self, cause: str, excess: float) -> bool:
-        if cause == _RATIO and len(self._nodes[cause].x) > _MOST_COSTLY:
+    @property
+    def size(self) -> int:
+        return sum(len(nodes.x) for nodes in self._nodes.values())
+
+    def refine(self, cause: str, excesses: Floats) -> bool:
+        """Leave alone the slices that together make only a small part of the error."""
+        ranks = np.argsort(excesses)
+        is_blamed = np.cumsum(excesses[ranks]) > _LEFT_ALONE * min(excesses.sum(), 1)
+        lanes, nodes = np.argsort(self._places)[ranks[is_blamed]], self._nodes[cause]
+        is_redone = np.isin(nodes.site, lanes)
+        # Sampling gains slowly, so whether it is worth the prior's cost can be told in advance.
+        growth = excesses.sum() ** self.rule.slowness
+        if not is_redone.any() or (cause == _RATIO and is_redone.sum() * growth > _MOST_COSTLY):
             return False
-        level = self.rule.finer(self._levels[cause], excess, self._nodes[cause])
+        level = self.rule.finer(self._levels[cause], excesses.sum(), nodes.take(is_redone))
         if level is not None:
-            self._levels[cause] = level
-            self._integrate([cause])
+            self._levels[cause], self._nodes[cause] = level, nodes.take(~is_redone)
+            if cause == _RATIO:
+                self._weighed = Weighed._make(part[~is_redone] for part in self._weighed)
+            self._integrate([cause], lanes)
         return level is not None
 
     @np.errstate(all="ignore")

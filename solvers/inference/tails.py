@@ -72,7 +72,8 @@ def _distances(widths: Floats, is_log: np.ndarray) -> Floats:
         # A logit ends near 30, so the steps in a logarithm stay short.
         in_logs = np.minimum(4 * at, np.maximum(at + 9, 1.8 * at))
         steps.append(np.where(is_log, in_logs, at * np.clip((at / widths) ** 0.4, 3, 30)))
-    return np.where(np.array(steps) < 2 * last, steps, np.nan)
+    is_begun = np.array([0 * last, *steps[:-1]]) < last / 1.3
+    return np.where(is_begun, np.minimum(steps, last), np.nan)
 
 
 class Divergence(NamedTuple):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from solvers.model.expressions.functions import NAMED_NUMBERS
 from solvers.model.model import Model
 from solvers.model.programs import compiled
@@ -28,6 +30,7 @@ from solvers.spec.priors import (
     SolvedSpec,
     TibshiraniSpec,
 )
+from solvers.spec.status import Status
 
 _VALUE_POINTER = "/prior/boundary/value"
 
@@ -51,7 +54,10 @@ def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | list[str] |
         if isinstance(spec, TibshiraniSpec)
         else _closed_form(spec, model)
     )
-    if interest is None:
+    is_tibshirani = isinstance(spec, TibshiraniSpec)
+    if model.has_data and isinstance(spec, ExpressionSpec):  # it may supply what the data cannot
+        spec, reference = resolved_reference(spec, model, _always_regular)
+    elif interest is None or (model.has_data and not is_tibshirani):
         jeffreys = compiled(closed_form.by_rule("jeffreys", model.formulas))
 
         def regularity(theta: Floats) -> tuple[Any, Any]:
@@ -66,6 +72,10 @@ def prepare_prior(spec: ResolvedPrior, model: Model, interest: str | list[str] |
     if isinstance(spec, TibshiraniSpec):
         return TibshiraniPrior(model, spec, density, inputs, fields=first_order.fields)
     return Prior(model, spec, density, inputs)
+
+
+def _always_regular(theta: Floats) -> tuple[np.ndarray, Floats]:
+    return np.full(theta.shape[1], Status.OK), np.zeros(theta.shape[1])
 
 
 def _regularity(criterion: Criterion, density: LogDensity) -> Regularity:

@@ -14,8 +14,8 @@ from solvers.model.likelihood.sample import read_sample
 from solvers.priors.closed_form import RULES
 from solvers.priors.prepare import prepare_prior
 from solvers.spec import limits
-from solvers.spec.answers import Alternative, DataAnswer, Limits
-from solvers.spec.errors import Refusal, listed, pointer_to
+from solvers.spec.answers import Alternative, DataAnswer, Limits, Observed
+from solvers.spec.errors import Refusal, listed, pointer_to, quoted
 from solvers.spec.fields import Floats
 from solvers.spec.priors import ResolvedPrior, RuleSpec, SolvedSpec
 from solvers.spec.requests import DataRequest
@@ -29,7 +29,7 @@ class DataPlan(Generic[AnswerT]):
     """One chunk, since each step of a posterior depends on the last."""
 
     def __init__(self, request: DataRequest) -> None:
-        self.request = request
+        self.request, self._notes = request, list[str]()
         self.sample = read_sample(request.model, request.data, request.censored)
         tail = (1 - request.confidence) / 2
         self.levels = np.array([*request.levels, tail, 1 - tail])
@@ -60,8 +60,14 @@ class DataPlan(Generic[AnswerT]):
         tail = float(np.minimum(self.levels, 1 - self.levels).min())
         return Posterior(self.fit, prior, tail, self.request.tolerance, self.request.seed)
 
-    def density_axis(self, key: str) -> Floats | None:
-        entry = (self.request.grid or {}).get(key)
+    def density_axis(self, text: str) -> Floats | None:
+        grid = self.request.grid or {}
+        key = next((own for own in grid if "".join(own.split()) == "".join(text.split())), text)
+        entry = grid.get(key)
+        if grid and entry is None:
+            self._notes.append(
+                f"`grid` has no axis under {quoted(text)}, so `marginal` has its own."
+            )
         if entry is None or (isinstance(entry, np.ndarray) and entry.ndim != 1):
             return None
         count, pointer = (
@@ -84,6 +90,7 @@ class DataPlan(Generic[AnswerT]):
         mle = posterior.maximum.theta
         warnings = [
             *self.sample.warnings,
+            *self._notes,
             *posterior.prior_warnings(),
             *dict.fromkeys(posterior.warnings),
         ]
@@ -94,6 +101,14 @@ class DataPlan(Generic[AnswerT]):
         return {
             "levels": request.levels,
             "confidence": request.confidence,
+            "observed": {
+                record.name: Observed(
+                    values=record.values.size,
+                    right_censored=np.count_nonzero(record.sides > 0),
+                    left_censored=np.count_nonzero(record.sides < 0),
+                )
+                for record in self.sample.records.values()
+            },
             "mle": {name: np.asarray(part) for name, part in space.split(mle).items()},
             "draws": named and {name: part.T for name, part in named.items()},
             "sensitivity": self._sensitivity(prior.spec) if request.sensitivity else None,

@@ -1,6 +1,7 @@
 """What are the limits for the interest, given the data?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from solvers.inference.limits import InterestLimits, Summary
 from solvers.inference.posterior import Posterior
 from solvers.questions.data import DataPlan, limits_of
 from solvers.spec.answers import Curve, Limits, PosteriorAnswer
+from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats
 from solvers.spec.requests import PosteriorRequest
 
@@ -21,7 +23,13 @@ class PosteriorPlan(DataPlan[PosteriorAnswer]):
         self._axes = list(map(self.density_axis, texts))
 
     def answer(self) -> PosteriorAnswer:
-        posterior = self.posterior(self.request.prior)
+        try:
+            posterior = self.posterior(self.request.prior)
+        except Refusal as refusal:
+            if refusal.code != "no_such_prior" or len(self._nodes) == 1:
+                raise
+            remedy = "A list asks for one prior that matches all at once. Send a request for each."
+            raise replace(refusal, detail=f"{remedy} {refusal.detail}") from None
         each = [InterestLimits(posterior, node) for node in self._nodes]
         summaries = [one.summary(self.levels) for one in each]
         curves = [summary.density(at) for summary, at in zip(summaries, self._axes, strict=True)]

@@ -148,9 +148,16 @@ class Diagnostics(BaseModel):
     divergences: int | None = None
 
 
+class Observed(BaseModel):
+    values: int
+    right_censored: int
+    left_censored: int
+
+
 class DataAnswer(Answer, Limits):
     levels: list[float]
     confidence: float
+    observed: dict[str, Observed] = Field(description="How the data were read.")
     spread: Values = Field(description="Half the central 68% interval: a normal's deviation.")
     marginal: Curve
     mle: dict[str, Values] = Field(description="Null where the likelihood has no finite maximum.")

@@ -9,11 +9,18 @@ from solvers.spec import limits
 from solvers.spec.errors import Refusal, pointer_to, quoted
 
 SpecT = TypeVar("SpecT", bound=BaseModel)
+_EXAMPLES: dict[str | int, str] = {
+    "criterion": '{"order": 2}',
+    "data": '{"x": [1.2, 3.4]} with the name of each observation',
+    "censored": '{"x": [false, "right"]} with the name of the observation',
+}
 _REMEDIES: dict[str | int, str] = {
     "order": "Matching is to first or second order.",
     "interest": "Give a scalar expression, or a list of them.",
     "surface": "Give an equation, or a list of them.",
     "levels": "Give a list of probabilities, such as [0.05, 0.95].",
+    "flags": 'Each label stands for "right", "left", or false where the value is exact.',
+    "at": "A label of a text column is given by its place among the `levels`, from 0.",
     "confidence": "Give a probability, such as 0.95.",
     "region": "Give each parameter a finite [low, high], or one number at which to hold it.",
     "groups": 'Give lists of names, such as [["s"], ["b", "eps"]].',
@@ -62,7 +69,7 @@ def _refusal(error: ErrorDetails, path: list[str | int]) -> Refusal:
             if "prior" in path:
                 detail += 'Write a density as {"kind": "expression", "density": "..."}.'
         case "model_type" | "model_attributes_type" | "dict_type":
-            example = '{"order": 2}' if path[-1:] == ["criterion"] else "{...}"
+            example = _EXAMPLES.get(path[-1], "{...}") if path else "{...}"
             detail = f"Give an object, {example}, for {field}."
             detail += " A request has one prior." * (path == ["prior"])
         case "less_than_equal" | "greater_than_equal" if {"levels", "confidence"} & {*path}:

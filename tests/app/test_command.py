@@ -203,10 +203,17 @@ def test_limits_from_a_csv_file(where, tmp_path):
         data: {x: {csv: lives.csv, column: hours}}
         censored: {x: {csv: lives.csv, column: failed, flags: {0: right, 1: false}}}
         levels: [0.5]
+        sensitivity: true
         """
     )
     text = run("posterior", tmp_path / "r.yaml", *where).stdout
-    for expected in ("MLE is 300", "357.", "95% interval", "reverse Kaplan-Meier"):
+    for expected in (
+        "MLE is 300",
+        "357.",
+        "95% interval",
+        "3 of x, 1 right-censored",
+        "reverse Kaplan-Meier",
+    ):
         assert expected in text
     assert "plug-in" in run("predict", tmp_path / "r.yaml", *where).stdout
     for name in "a.csv", "a.npz":
@@ -214,5 +221,6 @@ def test_limits_from_a_csv_file(where, tmp_path):
             "No value"
             not in run("posterior", tmp_path / "r.yaml", "-o", tmp_path / name, *where).stdout
         )
+    assert "jeffreys" in json.loads(np.load(tmp_path / "a.npz")["metadata"].item())["sensitivity"]
     (row,) = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
     assert_close([float(row["quantile"]), *np.load(tmp_path / "a.npz")["quantiles"]], 357.495, 0.2)

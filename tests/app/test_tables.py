@@ -89,6 +89,12 @@ def test_nothing_is_taken_for_a_header_or_a_column_by_guess(read, content, words
     assert words in caught.value.detail
 
 
+def test_rows_can_be_chosen_by_a_label(read):
+    assert read(CLEAN, column="dose", where={"id": "B"}) == [1.25]
+    with pytest.raises(Refusal, match="Choose from: 'A', 'B'"):
+        read(CLEAN, column="dose", where={"id": "C"})
+
+
 def test_groups_become_the_rows_of_a_matrix(read):
     assert read("lot,y\nB,1\nA,2\nB,3\nA,4\n", column="y", by="lot") == [[1, 3], [2, 4]]
     for content, words in [("lot,y\nB,1\nA,2\nB,3\n", "one size"), ("lot,y\nB,1\n,2\n", "line 3")]:
@@ -103,6 +109,7 @@ def test_flags_mean_what_the_request_says_and_are_never_guessed(tmp_path):
         return read_request_file(tmp_path / "r.yaml")[0]["censored"]["x"]
 
     assert read("status\n1\n0\n", ", flags: {0: right, 1: false}") == [False, "right"]
+    assert read("status\n1.0\n0.0\n", ", flags: {0: right, 1: false}") == [False, "right"]
     assert read("status\nTRUE\nfalse\n", ", flags: {True: left, False: false}") == ["left", False]
     for flags, words in [("", "what each label"), (", flags: {0: right}", "line 2.*`flags`")]:
         with pytest.raises(Refusal, match=words):

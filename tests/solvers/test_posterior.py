@@ -131,6 +131,7 @@ def test_bounds_of_an_expression_at_either_end():
     assert_limits(share, stats.beta(3.5, 0.5).ppf(LEVELS))
     assert share.interval[0] > 0.4
     assert share.interval[1] == 1
+    assert posterior(PROPORTIONS, "p - q", {"x": [10, 0]}, "jeffreys").interval[1] == 1
     assert_limits(posterior(model, "a + b", {"x": [0, 3]}, "jeffreys"), stats.gamma(4).ppf(LEVELS))
 
 
@@ -173,6 +174,35 @@ def test_distant_peaks_are_all_counted_on_a_line_and_refused_beyond():
     assert found.code == "multimodal_posterior"
 
 
+def test_a_peak_of_the_prior_is_found_far_from_the_data():
+    x, mu = stats.norm.ppf((np.arange(30) + 0.5) / 30), np.linspace(-50, 200, 250_001)
+    logs = stats.t(29, 0, stats.sem(x)).logpdf(mu) + stats.norm(100, 5).logpdf(mu)
+    below = integrate.cumulative_simpson(np.exp(logs), x=mu, initial=0)
+    spec = {"kind": "expression", "log_density": "-log(sigma) - (mu - 100)^2 / 50"}
+    answer = posterior(NORMAL, "mu", {"x": x}, spec)
+    assert_limits(answer, np.interp(LEVELS, below / below[-1], mu))
+    assert_close(answer.mle["mu"], 0, 1e-5)
+
+
+def test_a_declared_range_is_scanned_for_the_highest_peak():
+    t = np.array([0.3, 1.1, 1.9, 3.2, 4.4, 5, 6.7, 7.3, 8.8, 9.5])
+    y = np.array([1, 0.37, -0.64, 0.65, 0.83, -0.68, 0.36, 0.8, -0.48, 0.61])
+    w = np.linspace(0, 10, 400_001)
+    weights = np.exp(stats.norm(np.sin(w[:, None] * t), 0.3).logpdf(y).sum(axis=1))
+    below = integrate.cumulative_simpson(weights, x=w, initial=0)
+    model = one({"w": {"lower": 0, "upper": 10}}, {"t": t}, distribution="normal(sin(w * t), 0.3)")
+    answer = posterior(model, "w", {"x": y}, "flat")
+    assert_limits(answer, np.interp(LEVELS, below / below[-1], w))
+    assert_close(answer.mle["w"], w[weights.argmax()], 1e-4)
+
+
+def test_a_written_prior_may_supply_what_the_data_cannot():
+    model = one({"a": {}, "b": {}}, distribution="normal(a + b, 1)")
+    answer = posterior(model, "a", {"x": 3}, density("exp(-a^2 / 2 - b^2 / 2)"))
+    assert_limits(answer, stats.norm(1, (2 / 3) ** 0.5).ppf(LEVELS))
+    assert np.isnan(answer.mle["a"])
+
+
 def test_the_density_the_draws_and_the_mle():
     axis = {"start": -3, "stop": 5, "num": 9}
     answer = posterior(NORMAL, "mu", {"x": X}, grid={"mu": axis, "sigma": 1}, draws=3000, seed=4)
@@ -208,6 +238,7 @@ def test_sensitivity_gives_each_other_priors_limits_or_its_refusal():
         (NORMAL, "mu", {"x": [1, 2]}, density("1 / sigma + 1e-12"), ["sigma → ∞"]),
         (NORMAL, "mu", {"x": X}, density("exp(sigma / 1e6) / sigma"), ["sigma → ∞"]),
         (PROPORTIONS, "q", {"x": [10, 3]}, density("1 / (p * (1 - p))"), ["p → 1"]),
+        (NORMAL, "mu", {"x": X + 9}, density("1 / (sigma * abs(mu - 2))"), ["mu → 2,", "pole"]),
         (one({"m": {}}, distribution="von_mises(m, 2)"), "m", {"x": X}, "flat", ["turn"]),
     ],
 )

@@ -104,3 +104,25 @@ def test_the_default_prior_is_tempered_where_the_local_one_would_be_improper():
     assert np.all(answer.interval * [1, -1] < answer.plug_in.interval * [1, -1])
     local = answer.prior.model_dump() | {"tempered": False}
     assert '"tempered": true' in refusal(predict, model, {"x": X}, prior=local).detail
+
+
+def test_a_tail_that_passes_floating_point_is_extrapolated():
+    x, model = np.array([1, 3, 10.0]), one({"m": {}, "s": POSITIVE}, distribution="lognormal(m, s)")
+    assert_limits(predict(model, {"x": x}), np.exp(next_normal(np.log(x)).ppf(LEVELS)))
+
+
+def test_a_new_count_that_is_far_sharper_than_the_posterior():
+    model = one({"r": POSITIVE}, {"t": [1, 2, 3]}, distribution="poisson(r * t)")
+    answer = predict(model, {"x": [0, 1, 2]}, at={"t": 2000})
+    assert_close(
+        answer.quantiles, stats.nbinom(3.5, 6 / 2006).ppf(LEVELS), answer.quantile_errors.max()
+    )
+    assert refusal(predict, model, {"x": [0, 1, 2]}, at={"t": -1}).pointer == "/at"
+
+
+def test_a_peak_where_no_value_was_seen():
+    model = one(
+        {"w": {"lower": 0, "upper": 1}}, log_density="log_mix(w, -x^2 / 2, -(x - 30)^2 / 2)"
+    )
+    answer = predict(model, {"x": [0, 0.5, -1, 1]}, prior="flat")
+    assert_limits(answer, [*stats.norm.ppf(LEVELS[:2] * 1.2), 30 + stats.norm.ppf(0.85)])

@@ -72,6 +72,8 @@ def _misfit(name: str, given: Shape, shape: Shape) -> str:
         remedy = "Give one number, or a plain list with one for each repeat."
     else:
         remedy = f"Give {_extent(shape)}, or a list of such with one for each repeat."
+    if len(given) == len(shape) == 1 and given[0] % shape[0] == 0:
+        remedy += " From a CSV file, `by` makes a row of each group."
     if len(given) == 2 and given[::-1][1:] == shape:
         remedy += " These look transposed."
     return (

@@ -26,6 +26,8 @@ from solvers.spec.families import FAMILIES, Domain
 from solvers.spec.fields import Floats
 from solvers.spec.model import ModelSpec
 
+_BELOW_DETECTION = "Flag a value below a detection limit as censored"
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -49,8 +51,8 @@ class Sample:
 def read_sample(
     spec: ModelSpec, data: Mapping[str, Floats], censored: Mapping[str, Floats]
 ) -> Sample:
-    model = build_model(spec)
     _require_names(spec, data, censored)
+    model = build_model(spec)
     found = _Findings()
     for position, observation in enumerate(spec.observations or []):
         statement = Statement(observation, position, model.scope, dict(model.constants))
@@ -161,7 +163,8 @@ class _Reader:
             is_inside = (x >= lower) & (x <= upper) & ((x == np.round(x)) | (not law.discrete))
             if is_open:
                 is_inside &= (sides != 0) | ((x > lower) & (x < upper)) | _is_limit(x, statement)
-            record.require(is_inside, f"is outside the support: {support}" + _ZERO * is_open)
+                support = f"{support.replace('>=', '>')}. {_BELOW_DETECTION}"
+            record.require(is_inside, f"is outside the support: {support}")
             is_empty = np.where(sides == Side.LEFT, x <= lower, x >= upper) & (sides != 0)
             record.require(~is_empty, "is censored, but no outcome lies beyond it")
 
@@ -230,9 +233,6 @@ class _Reader:
         rows, size = vector_shape(mean, covariance, self.statement)
         record = self._record((*rows, size), may_be_censored=False)
         self._add(factors.NormalVectors(self._data(record), mean, covariance), record)
-
-
-_ZERO = ", without its ends. Flag a value below a detection limit as censored"
 
 
 def _is_limit(x: Floats, statement: Statement) -> np.ndarray:
