@@ -10,7 +10,7 @@ from jax import Array
 
 from solvers.model.likelihood.factors import Likelihood
 from solvers.model.likelihood.sample import Sample
-from solvers.model.model import Inputs
+from solvers.model.model import Inputs, Model
 from solvers.model.points import Coordinate, Points
 from solvers.model.programs import compiled
 from solvers.model.space import Bounds
@@ -41,6 +41,11 @@ def natural_bounds(sample: Sample, needs_information: bool) -> Bounds:
             low, high = LIGHTEST_TAIL, HEAVIEST_GEV if is_open else np.inf
         lower[rows], upper[rows] = np.maximum(lower[rows], low), np.minimum(upper[rows], high)
     return Bounds(lower, upper)
+
+
+def cut_rows(model: Model, bounds: Bounds) -> np.ndarray:
+    """Return the GEV shapes that have been given an upper bound."""
+    return np.flatnonzero((bounds.upper == HEAVIEST_GEV) & np.isinf(model.bounds.upper))
 
 
 class Placement(NamedTuple):
@@ -97,6 +102,9 @@ class Landscape:
     def theta(self, free: Floats) -> Floats:
         """Return the parameters, with the points last."""
         return self.bounds.constrain(free.T)
+
+    def describe(self, free: Floats) -> str:
+        return self.sample.model.describe(self.theta(free[None])[:, 0])
 
     def log_likelihood(self, free: Floats) -> Floats:
         return self._place(free.T, *self.shared).log_likelihood

@@ -12,8 +12,9 @@ from solvers.inference.chart import Chart, Interest, level_chart, plain_chart
 from solvers.inference.climb import climb
 from solvers.inference.cloud import Cloud
 from solvers.inference.marginal import Quantiles, density_of, settle
+from solvers.inference.methods import Method, integrate, spanning_points
 from solvers.inference.nodes import Rule, Unreliable
-from solvers.inference.posterior import Method, Posterior
+from solvers.inference.posterior import Posterior
 from solvers.inference.slices import Slices
 from solvers.inference.tails import Ridges
 from solvers.inference.weights import Weighed
@@ -50,7 +51,7 @@ class InterestLimits:
         row = row_of(self.interest.core.node, guide.sample.model.space)
         if row is not None:
             return plain_chart(self.interest, posterior.mode, row)
-        return level_chart(self.interest, posterior.mode, posterior.spanning_points())
+        return level_chart(self.interest, posterior.mode, spanning_points(posterior))
 
     def summary(self, levels: Floats) -> Summary:
         def begin(method: Method) -> Callable[[float], Summary]:
@@ -58,13 +59,12 @@ class InterestLimits:
                 return self._by_slices(self._chart, method.rule(self._chart.row), levels)
             return self._by_cloud(method.rule(None), levels)
 
-        return self._posterior.integrate(
-            begin, can_slice=self._chart is not None, is_smooth=self._chart is not None
-        )
+        has_chart = self._chart is not None
+        return integrate(self._posterior, begin, can_slice=has_chart, must_count=not has_chart)
 
     def _by_slices(self, chart: Chart, rule: Rule, levels: Floats) -> Callable[[float], Summary]:
         posterior = self._posterior
-        slices = Slices(posterior.target, chart, rule, posterior.smallest_tail, posterior.rivals)
+        slices = Slices(posterior.target, chart, rule, posterior.rivals)
         posterior.require_sound(slices.weighed())
 
         def finish(tolerance: float) -> Summary:
@@ -114,7 +114,7 @@ class InterestLimits:
     def _plausible_extreme(self, way: int, floor: float) -> float:
         """With no chart, a bound is a turning point, as 0 is for a square."""
         mode, interest = self._posterior.mode, self.interest
-        unit = np.nanstd(interest(self._posterior.spanning_points())) / 100
+        unit = np.nanstd(interest(spanning_points(self._posterior))) / 100
         top = climb(lambda x: way * interest(x) / unit, mode, most=40, gain=1e-12, probe=1e-3)
         again = climb(lambda x: way * interest(x) / unit, top, most=3, gain=1e-12, probe=1e-3)
         value, later = interest(np.vstack([top.x, again.x]))

@@ -9,9 +9,10 @@ from solvers.inference.cloud import Cloud
 from solvers.inference.curve import Curve
 from solvers.inference.limits import Summary, diagnostics_of
 from solvers.inference.marginal import LANDMARKS, Quantiles, density_of, doubts_of, settle
+from solvers.inference.methods import Method, integrate
 from solvers.inference.mixture import Invalid, Mixture
 from solvers.inference.nodes import Unreliable
-from solvers.inference.posterior import Method, Posterior
+from solvers.inference.posterior import Posterior
 from solvers.inference.regions import Region, highest_density, likeliest_counts
 from solvers.model.prediction.predicted import Predicted
 from solvers.spec.errors import Refusal
@@ -52,7 +53,7 @@ def predict(
 
         return finish
 
-    return posterior.integrate(begin, can_slice=False, is_smooth=True)
+    return integrate(posterior, begin, can_slice=False)
 
 
 def forecast(

@@ -35,15 +35,15 @@ class Slices:
     """The guide is integrated finely. The prior's ratio to it is smooth, and needs few nodes."""
 
     @np.errstate(all="ignore")
-    def __init__(
-        self, target: Target, chart: Chart, rule: Rule, smallest_tail: float, rivals: Sites
-    ) -> None:
+    def __init__(self, target: Target, chart: Chart, rule: Rule, rivals: Sites) -> None:
         self._target, self.chart, self.rule = target, chart, rule
         self._function, row = chart.density(target.guide), chart.row
         start = chart.start if chart.is_plain else climb(self._function, chart.start)
         self._origin, self._width = start.x[0, row], chart.sense * start.widths[0, row]
         self._levels = dict(zip((_GUIDE, _RATIO), rule.first_levels, strict=True))
-        lane = (np.array([x]) for x in (SPACING, 0.0, 0.0, 0, np.log(_DEPTH * smallest_tail)))
+        lane = (
+            np.array([x]) for x in (SPACING, 0.0, 0.0, 0, np.log(_DEPTH * target.smallest_tail))
+        )
         line = march(self._function, start, row, *lane)
         alive = np.flatnonzero(line.sites.log_mass + line.log_cell > line.floor[0])
         kept = np.arange(

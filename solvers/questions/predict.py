@@ -5,8 +5,9 @@ import numpy as np
 from solvers.inference.limits import Summary
 from solvers.inference.mixture import Mixture
 from solvers.inference.nodes import Unreliable
-from solvers.inference.posterior import QUADRATURE_TOLERANCE, Improper, Posterior
+from solvers.inference.posterior import QUADRATURE_TOLERANCE, Posterior
 from solvers.inference.prediction import Forecast, forecast, predict
+from solvers.inference.propriety import Improper
 from solvers.model.prediction.predicted import read_predicted
 from solvers.questions.data import DataPlan, limits_of
 from solvers.spec.answers import Curve, Limits, PlugIn, PredictAnswer

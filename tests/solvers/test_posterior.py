@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
 
-from solvers.inference import posterior as methods
+from solvers.inference import methods
 from tests.helpers import (
     LEVELS,
     NORMAL,
@@ -321,8 +321,8 @@ def test_ten_channels_against_their_product_of_integrals():
 
 
 def test_nuts_is_seeded_and_is_refused_when_its_diagnostics_fail(regression, monkeypatch):
-    every = methods.Posterior._methods
-    monkeypatch.setattr(methods.Posterior, "_methods", lambda *given: list(every(*given))[-1:])
+    every = methods._methods
+    monkeypatch.setattr(methods, "_methods", lambda *given: list(every(*given))[-1:])
     answer, again = (posterior(*regression[0], tolerance=0.2) for _ in range(2))
     assert answer.diagnostics.r_hat < 1.01
     assert_limits(answer, regression[1])

@@ -33,6 +33,7 @@ from solvers.spec.fields import Floats
 
 OUTCOMES_AT_ONCE = 16
 _ROLE = "request"
+_OF_VECTORS = (MULTI_NORMAL, "multinomial", "categorical")
 
 
 @dataclass(frozen=True)
@@ -100,54 +101,52 @@ def _read(
     covariates = Covariates(model, [position], at, _ROLE)
     with rereading(_ROLE):
         (statement,) = covariates.statements()
-        rows, family = read_rows(statement, covariates)[0] if _is_plain(statement) else None, ""
-        if rows is None:
-            family, arguments = parse_distribution(
-                statement.spec.distribution or "", statement.scope, ""
-            )
-    if rows is None:
-        rows = _of_vectors(family, arguments, statement, covariates, component)
-    elif component is not None:
-        raise Refusal(
-            "invalid_observation", f"{picked} is not a vector. Leave this out.", "/component"
+        formula = statement.spec.distribution
+        family, arguments = (
+            parse_distribution(formula, statement.scope, "") if formula else ("", [])
         )
-    count, name = math.prod(rows.shape), names[position]
-    if (
-        (row is None and count > 1)
-        or (row or 0) >= count
-        or (covariates.resized and not rows.shape)
-    ):
+        rows = None if family in _OF_VECTORS else read_rows(statement, covariates)[0]
+    if component is not None and family not in (MULTI_NORMAL, "multinomial"):
+        detail = f"{picked} is not a vector. Leave this out."
+        raise Refusal("invalid_observation", detail, "/component")
+    rows = rows or _of_vectors(family, arguments, statement, covariates, component)
+    _require_one_row(names[position], rows, row, covariates, at)
+
+    extended, chosen = model.with_constants(covariates.constants), row_of(rows, row or 0)
+    law: Named | Written | Categorical = chosen.outcomes
+    nodes = chosen.inputs
+    if family == "categorical":
+        ends = {
+            n: np.broadcast_to(v, rows.shape).flat[row or 0] for n, v in statement.limits.items()
+        }
+        lower = max(math.ceil(ends.get("lower", 1)), 1)
+        upper = min(math.floor(ends.get("upper", len(nodes))), len(nodes))
+        law, nodes, support = (
+            Categorical(lower),
+            nodes[lower - 1 : upper],
+            (1.0 * lower, 1.0 * upper),
+        )
+    else:
+        low, high, _ = support_of(chosen, extended.constants)
+        support = float(low), float(high)
+    kernel = OutcomeDensities(extended.formulas, law, nodes)
+    has_criterion = not (family in _OF_VECTORS or law.discrete) and bool(chosen.varying)
+    return Predicted(names[position], picked, kernel, extended.inputs, *support, has_criterion)
+
+
+def _require_one_row(
+    name: str, rows: Rows, row: int | None, covariates: Covariates, at: Mapping[str, Floats]
+) -> None:
+    count = math.prod(rows.shape)
+    is_picked = count == 1 if row is None else row < count
+    if not is_picked or (covariates.resized and not rows.shape):
         missing = [constant for constant in covariates.by_row if constant not in at]
         remedy = f", or give the new observation's {listed(missing)} in `at`" * bool(missing)
         detail = (
             f"{'With `at`, ' * bool(at)}{name} has {count:,} row(s), counted from 0, and a "
-            "prediction is for one. Pick it as the `observation`, "
-            f"such as {name + '[0]'!r}{remedy}."
+            f"prediction is for one. Pick it as the `observation`, such as '{name}[0]'{remedy}."
         )
         raise Refusal("observation_needed", detail, "/observation")
-
-    extended, chosen = model.with_constants(covariates.constants), row_of(rows, row or 0)
-    law: Named | Written | Categorical = chosen.outcomes
-    if family == "categorical":
-        ends = (
-            np.broadcast_to(statement.limits.get(n, end), rows.shape).flat[row or 0]
-            for n, end in [("lower", 1), ("upper", np.inf)]
-        )
-        lower, upper = (float(np.clip(end, 1, len(chosen.inputs))) for end in ends)
-        law = Categorical(math.ceil(lower))
-        chosen = chosen._replace(inputs=chosen.inputs[math.ceil(lower) - 1 : math.floor(upper)])
-    else:
-        lower, upper = map(float, support_of(chosen, extended.constants)[:2])
-    kernel = OutcomeDensities(extended.formulas, law, chosen.inputs)
-    has_criterion = not (family or law.discrete) and bool(chosen.varying)
-    return Predicted(name, picked, kernel, extended.inputs, lower, upper, has_criterion)
-
-
-def _is_plain(statement: Statement) -> bool:
-    if statement.spec.distribution is None:
-        return True
-    family = parse_distribution(statement.spec.distribution, statement.scope, "")[0]
-    return family not in (MULTI_NORMAL, "multinomial", "categorical")
 
 
 def _of_vectors(
