@@ -8,7 +8,7 @@ from solvers.inference.climb import Sites
 from solvers.inference.fit import Fit
 from solvers.inference.landscape import Landscape, Target, cut_rows
 from solvers.inference.modes import find_modes, starting_sites, with_scanned
-from solvers.inference.scans import hills, pole_among
+from solvers.inference.scans import hills, on_ridges, pole_among
 from solvers.inference.tails import Divergence, find_divergence
 from solvers.priors.closed_form import Written, by_rule
 from solvers.priors.prior import Prior
@@ -38,7 +38,8 @@ def posterior_modes(fit: Fit, guide: Landscape) -> Sites:
             f"its integral diverges as {guide.sample.model.space.labels[pole[0]]} → {pole[1]:g}, "
             'where the prior has a pole. Give a prior without one, such as "jeffreys".'
         )
-    return find_modes(guide, Sites.joined([known, tops, starting_sites(guide)]))
+    starts = [known, on_ridges(guide, tops, peak), starting_sites(guide)]
+    return find_modes(guide, Sites.joined(starts))
 
 
 def require_proper(fit: Fit, target: Target, mode: Sites) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import logit
 
-from solvers.inference.climb import Height, Sites, best_of, heights
+from solvers.inference.climb import Height, Sites, best_of, climb, heights
 from solvers.inference.landscape import Landscape
 
 _POINTS, _MOST_POINTS = 8192, 1024  # for one parameter, and for each of several
@@ -62,12 +62,31 @@ def _hills(
         yield values[at], row, places[at], (places[at + 1] - places[at - 1]) / 2
 
 
+def on_ridges(landscape: Landscape, tops: Sites, peak: Sites) -> Sites:
+    """Let the other parameters adjust to each hill, or a climb from it would slide straight back.
+
+    One more start has each parameter on its own highest hill.
+    """
+    if not len(tops.x):
+        return tops
+    rows, lanes = _moved(tops, peak), np.arange(len(tops.x))
+    found = climb(landscape, tops.holding(rows)[1], most=40)
+    x, widths, every = found.x, found.widths, peak.x.copy()
+    widths[lanes, rows] = tops.widths[lanes, rows]
+    every[0, rows[::-1]] = tops.x[lanes, rows][::-1]
+    return Sites.along_axes(np.vstack([x, every]), np.vstack([widths, peak.widths]))
+
+
+def _moved(tops: Sites, peak: Sites) -> np.ndarray:
+    return np.asarray(np.abs(tops.x - peak.x).argmax(axis=1))
+
+
 @np.errstate(all="ignore")
 def pole_among(landscape: Landscape, tops: Sites, peak: Sites) -> tuple[int, float] | None:
     """Return the parameter and the value at which one of the hills is a pole with no integral."""
     if not len(tops.x):
         return None
-    rows = np.abs(tops.x - peak.x).argmax(axis=1)
+    rows = _moved(tops, peak)
     moves = np.eye(landscape.size)[rows] * tops.widths
     x = tops.x
     for zoom in range(_ZOOMS):

@@ -196,7 +196,8 @@ def _fails_to_decay(masses: Floats, is_far: np.ndarray) -> np.ndarray:
 
 def _stays_heavy(target: Target, pair: Sites, span: float) -> bool:
     """Measure the widths, since a density may rise into an ever narrower neck."""
-    if np.diff(target.guide(pair.x))[0] > _SOARING:
+    # The pair still has the mode's height.
+    if target.guide(pair.x)[1] > pair.height[1] + _SOARING:
         return True
     peaks = climb(target.guide, pair, most=60, mixed=False)
     if not peaks.is_settled.all() or is_unresolved(target.guide, peaks).any():

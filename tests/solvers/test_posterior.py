@@ -55,6 +55,11 @@ def test_functions_of_the_parameters_rising_or_falling():
     assert_close(both.interest_mle, np.array([1, -1]) * (X.mean() + 2 * X.std()), 1e-5)
 
 
+def test_a_large_sample():
+    x = np.random.default_rng(1).normal(size=100_000)
+    assert_limits(posterior(NORMAL, "mu", {"x": x}), t_limits(x))
+
+
 def test_a_tighter_tolerance_is_met():
     answer = posterior(NORMAL, "mu", {"x": X}, tolerance=1e-6)
     assert answer.diagnostics.tolerance == 1e-6
