@@ -99,6 +99,15 @@ class Landscape:
     def is_bounded(self) -> np.ndarray:
         return self.bounds.bounded[:, 0]
 
+    @property
+    @np.errstate(all="ignore")
+    def walls(self) -> Floats:
+        """How far down and up each coordinate can go before it is lost in its bound."""
+        ends = np.hstack([self.bounds.lower, self.bounds.upper]).T
+        span = np.nan_to_num(ends[1] - ends[0], posinf=1)
+        reach = -np.log(_RESOLUTION * np.abs(ends) / span)
+        return np.where(np.isfinite(reach), reach, FARTHEST_LOG)
+
     def theta(self, free: Floats) -> Floats:
         """Return the parameters, with the points last."""
         return self.bounds.constrain(free.T)

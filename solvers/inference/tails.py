@@ -22,7 +22,7 @@ _VALLEY, _ABSURD_LOG = 7.0, 100.0
 _LEVEL = 0.05  # a smaller fall in the log of a step's mass is no decay
 _GENEROUS, _LOOSENESS = 1.1, 100.0
 _MOVES_ALONG = 0.2
-_WALLS = np.array([12.0, 17, 22, 27, 60, 150, 300])
+_SHORT_OF_A_WALL = np.array([[8.0], [3.0]])
 _SOARING = 1e4  # a rise in the log density that no width can make up for
 
 
@@ -105,7 +105,7 @@ def find_divergence(target: Target, mode: Sites) -> Divergence | None:
         before, last = survey.places[np.isfinite(corrected[:, lane]), lane][-2:]
         return _divergence(last - before, rows[lane], mode, guide.is_bounded)
 
-    for lines, spans, growth, counts in _lines(mode, ridges, survey):
+    for lines, spans, growth, counts in _lines(guide, mode, ridges, survey):
         rises, is_asked = np.full(spans.shape, np.nan), np.isfinite(lines).all(axis=-1)
         if is_asked.any():
             rises[is_asked] = guide(lines[is_asked]) + (spans + growth)[is_asked]
@@ -131,7 +131,7 @@ def _surveyed(guide: Landscape, mode: Sites, ridges: Ridges) -> _Survey:
 
 
 def _lines(
-    mode: Sites, ridges: Ridges, survey: _Survey
+    guide: Landscape, mode: Sites, ridges: Ridges, survey: _Survey
 ) -> Iterator[tuple[Floats, Floats, Floats, np.ndarray]]:
     """Yield straight lines that would show a rise past where the ridges have faded.
 
@@ -148,10 +148,13 @@ def _lines(
     for heading in ridges.heading, ridges.axes:
         lines = survey.places[end] + onward[..., None] * heading
         yield lines, np.log(distances), growth, survey.is_far
-    # A mode may itself lie so far out on a level tail that no room is left beyond it.
-    walls = np.where(ridges.is_log, _WALLS[:, None], np.nan)
+    # Rounding ends a level tail soon at a bound that is not zero, and the mode may lie right there.
+    walls = (
+        ridges.axes.clip(0) @ guide.walls[1] - ridges.axes.clip(None, 0) @ guide.walls[0]
+    ) - _SHORT_OF_A_WALL
+    walls[:, walls[-1] > _FARTHEST_LOG] = np.nan
     lines = np.where(ridges.axes != 0, walls[..., None] * ridges.axes, mode.x)
-    yield lines, 0 * walls, 0 * walls, walls > ridges.axes @ mode.x[0] - _FAR_LOG
+    yield lines, 0 * walls, 0 * walls, np.isfinite(walls)
 
 
 def runaway(guide: Landscape, mode: Sites, heavy: Floats) -> Divergence | None:
