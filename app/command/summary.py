@@ -97,10 +97,10 @@ def _describe_criterion(criterion: dict[str, Any]) -> str:
 def _describe_prior(prior: dict[str, Any]) -> str:
     is_plain = prior["kind"] != "predictive" and prior.get("order") != 2
     text = prior["kind"] if is_plain else _describe_criterion(prior)
+    tilted = "tilted (tempered)" if prior.get("tempered") else "tilted"
     if base := prior.get("base"):
-        return f"{_describe_prior(base)}, tilted to match at the reference"
+        return f"{_describe_prior(base)}, {tilted} to match at the reference"
     if prior.get("local"):
-        tilted = "tilted (tempered)" if prior.get("tempered") else "tilted"
         return f"Jeffreys, {tilted} at the reference to be nearly {_describe_criterion(prior)}"
     if boundary := prior.get("boundary"):
         surface = boundary.get("surface")

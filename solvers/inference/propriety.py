@@ -14,7 +14,7 @@ from solvers.priors.closed_form import Written, by_rule
 from solvers.priors.prior import Prior
 from solvers.spec.errors import Refusal, listed, pointer_to
 from solvers.spec.families import Domain
-from solvers.spec.priors import PredictiveSpec, RuleSpec
+from solvers.spec.priors import LocalSpec, PredictiveSpec, RuleSpec
 
 
 class Improper(Refusal):
@@ -64,7 +64,8 @@ def improper(fit: Fit, target: Target, divergence: Divergence) -> Improper:
         for row in np.flatnonzero(divergence.moves)
     )
     remedy = _remedy(fit, target)
-    if isinstance(spec, PredictiveSpec) and spec.local and not spec.tempered:
+    is_tilted = isinstance(spec, LocalSpec) or (isinstance(spec, PredictiveSpec) and spec.local)
+    if is_tilted and not getattr(spec, "tempered", False):
         remedy += ' A tilt with "tempered": true is bounded.'
     return Improper.since(f"its integral diverges as {ways}. {remedy}")
 

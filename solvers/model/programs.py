@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result", covariant=True)
 T = TypeVar("T")
@@ -17,6 +18,9 @@ Tree = TypeVar("Tree")
 CACHED_PROGRAMS = 80
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _THREADS = ThreadPoolExecutor(_CORES, thread_name_prefix="matchprior")
+
+# BLAS's threads spin after each product, and take the cores from the solves that follow.
+with_one_blas_thread: Callable[[Any], Any] = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class Kernel(Hashable, Protocol[Result]):

@@ -16,7 +16,7 @@ from solvers.model.model import Inputs, Model
 from solvers.model.points import Points
 from solvers.model.programs import compiled
 from solvers.model.scalar import Gradient, Scalar
-from solvers.model.special import ROUNDING
+from solvers.model.special import ROUNDING, tanh
 from solvers.priors.interpolated import InterpolatedPrior
 from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import echoed, given_reference
@@ -29,8 +29,17 @@ from solvers.spec.status import EXPLANATIONS, Status
 Interest = str | list[str] | None
 _RATES, _RATE_ERRORS, _ANCHOR = "local rates", "local rate errors", "local anchor"
 _TIGHTER = 100  # than the tolerance, since an error in the rate grows with the distance
+_CAP = 3.0
 _DEPENDENT = 1e-10
 _ROUNDING_ALONE = 1e-12  # in a residual, which a tilt would only magnify
+
+
+def tempered(tilt: Array, error: Array, status: Array, is_wanted: bool) -> Estimates:
+    """Level a tilt's logarithm off far from the reference, where it would spoil a posterior."""
+    if not is_wanted:
+        return Estimates(tilt, error, status)
+    bounded = tanh(tilt / _CAP)
+    return Estimates(_CAP * bounded, error * (1 - bounded**2), status)
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class Slant:
     """The logarithm of the tilt."""
 
     interests: tuple[Scalar, ...]
+    is_tempered: bool
 
     @property
     def working_numbers(self) -> int:
@@ -51,7 +61,7 @@ class Slant:
         value = -(rates * (here - there)).sum(axis=0)
         error = inputs.constants[_RATE_ERRORS] * jnp.abs(here - there) + jnp.abs(rates) * rounding
         status = jnp.where(jnp.isfinite(value), Status.OK, Status.DEGENERATE_INTEREST)
-        return Estimates(value, error.sum(axis=0), status)
+        return tempered(value, error.sum(axis=0), status, self.is_tempered)
 
 
 @dataclass(frozen=True)
@@ -117,7 +127,7 @@ def local_prior(
     if isinstance(base.spec, MatchingSpec):  # it has no residual to remove
         return replace(base, spec=spec)
 
-    slant = Slant(tuple(Scalar(model.formulas, node) for node in nodes))
+    slant = Slant(tuple(Scalar(model.formulas, node) for node in nodes), spec.tempered)
     rates, errors = _rates(base, slant, reference, spec.default_tolerance / _TIGHTER)
     inputs = base.inputs.with_constants({_RATES: rates, _RATE_ERRORS: errors, _ANCHOR: reference})
     warnings, defaults = list(base.warnings), np.array(model.space.labels)[np.isnan(given)]

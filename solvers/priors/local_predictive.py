@@ -11,8 +11,8 @@ from solvers.model.estimates import Estimates
 from solvers.model.model import Inputs, Model
 from solvers.model.prediction.observation import read_new_observation
 from solvers.model.space import Bounds
-from solvers.model.special import tanh
 from solvers.priors import closed_form
+from solvers.priors.local import tempered
 from solvers.priors.prior import LogDensity, Prior
 from solvers.priors.reference import given_reference, of_fields, resolved_reference
 from solvers.priors.tilt import Slope, Tilt
@@ -22,7 +22,6 @@ from solvers.spec.priors import PredictiveSpec
 from solvers.spec.status import EXPLANATIONS, Status
 
 _SLOPE, _SLOPE_ERROR = "tilt slope", "tilt error"
-_CAP = 3.0
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,8 @@ class Tilted:
             bounds = Bounds(inputs.lower, inputs.upper)  # type: ignore[arg-type]
             move = bounds.unconstrain(theta) - bounds.unconstrain(inputs.reference)
         tilt = (inputs.constants[_SLOPE] * move).sum(axis=0)
-        return base._replace(
-            value=base.value + (_CAP * tanh(tilt / _CAP) if self.is_tempered else tilt),
-            error=base.error + (inputs.constants[_SLOPE_ERROR] * jnp.abs(move)).sum(axis=0),
-        )
+        error = (inputs.constants[_SLOPE_ERROR] * jnp.abs(move)).sum(axis=0)
+        return base.plus(tempered(tilt, error, base.status, self.is_tempered))
 
 
 def local_predictive_prior(spec: PredictiveSpec, model: Model) -> Prior:

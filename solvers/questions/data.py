@@ -1,16 +1,16 @@
 """What the questions with data have in common."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from solvers.inference.draws import draw
 from solvers.inference.fit import Fit
 from solvers.inference.limits import Summary
 from solvers.inference.posterior import Posterior
 from solvers.model.likelihood.sample import read_sample
+from solvers.model.programs import with_one_blas_thread
 from solvers.priors.closed_form import RULES
 from solvers.priors.prepare import prepare_prior
 from solvers.spec import limits
@@ -21,8 +21,6 @@ from solvers.spec.priors import ResolvedPrior, RuleSpec, SolvedSpec
 from solvers.spec.requests import DataRequest
 
 AnswerT = TypeVar("AnswerT", bound=DataAnswer)
-# BLAS's threads spin after each product, and take the cores from the solves that follow.
-_ONE_BLAS_THREAD: Callable[[Any], Any] = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class DataPlan(Generic[AnswerT]):
@@ -41,7 +39,7 @@ class DataPlan(Generic[AnswerT]):
     def chunks(self) -> list[None]:
         return [None]
 
-    @_ONE_BLAS_THREAD
+    @with_one_blas_thread
     def run(self, chunk: None) -> AnswerT:
         self.fit = Fit(self.sample)
         return self.answer()

@@ -16,6 +16,9 @@ from solvers.spec.fields import (
 )
 
 Region = Literal["quantile", "hpd"]
+_Tempered = Annotated[
+    bool, Field(strict=True, description="Bounds a local prior's tilt, far from the reference.")
+]
 
 
 class Boundary(Spec):
@@ -89,9 +92,7 @@ class PredictiveSpec(_PriorSpec, PredictiveCriterion):
     local: bool = Field(
         False, strict=True, description="Jeffreys' prior times exp(h(reference) . theta)."
     )
-    tempered: bool = Field(
-        False, strict=True, description="Bounds a `local` prior's tilt, far from the reference."
-    )
+    tempered: _Tempered = False
 
     @model_validator(mode="after")
     def _local_has_no_choices(self) -> Self:
@@ -181,6 +182,7 @@ class LocalSpec(_PriorSpec):
     base: Annotated[_Base, BeforeValidator(_spell_out_kind, json_schema_input_type=str | _Base)] = (
         RuleSpec(kind="independence")
     )
+    tempered: _Tempered = False
 
     @property
     def default_tolerance(self) -> float:

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from solvers.model.estimates import Estimates
 from solvers.model.points import Coordinate, Points
+from solvers.model.programs import with_one_blas_thread
 from solvers.model.space import Bounds
 from solvers.spec import limits
 from solvers.spec.fields import Floats
@@ -128,8 +128,7 @@ def _first_axis(solve: Solve, points: Points, position: int, bounds: Bounds) -> 
     return Axis(coordinate, own, ends, _first_count(coordinate), points.is_grid)
 
 
-# BLAS's threads spin after each product, and take the cores from the solves that follow.
-@ThreadpoolController().wrap(limits=1, user_api="blas")
+@with_one_blas_thread
 def _fit(
     solve: Solve, points: Points, bounds: Bounds, tolerance: float, economy: Economy
 ) -> Estimates | _Halve | None:

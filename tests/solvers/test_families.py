@@ -124,7 +124,9 @@ def test_density_support_and_cdf_agree_with_scipy(row):
     assert_close(jax.jit(family.log_density)(x, *arguments)[inside], expected[inside], 1e-11)
     if row.name not in VECTORS:
         assert_close(
-            jax.jit(family.cdf)(x, *arguments),
+            jax.jit(family.cdf or (lambda *at: jax.numpy.exp(family.log_tails(*at)[0])))(
+                x, *arguments
+            ),
             twin.cdf(np.floor(x) if brute.is_discrete(twin) else x),
             1e-11,
         )

@@ -253,6 +253,15 @@ def test_an_improper_posterior_is_refused_with_its_direction(model, interest, da
     assert all(word in found.detail for word in words)
 
 
+def test_a_tempered_tilt_is_proper_and_near_the_matching_prior():
+    request = lhc(27, 80), "s", {"n": 9, "y": 8, "z": 14}
+    local = {"kind": "local", "base": "jeffreys"}
+    assert '"tempered": true' in refusal(posterior, *request, local).detail
+    priors = "matching", local | {"tempered": True}, "jeffreys"
+    matching, tilted, plain = (posterior(*request, each).quantiles[1] for each in priors)
+    assert abs(tilted - matching) < abs(plain - matching) / 2
+
+
 def test_separated_outcomes_have_limits_but_no_mle():
     model = one(
         {"a": {}, "b": {}},

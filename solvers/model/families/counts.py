@@ -188,7 +188,6 @@ FAMILIES = {
         in_support=_is_count,
         sample=lambda key, shape, mean: random.poisson(key, mean, shape),
         shape=_counting(_poisson_log_mass, lambda mean: (mean, mean), lambda _: np.inf),
-        cdf=stats.poisson.cdf,
         log_tails=lambda x, mean: log_gamma_tails(jnp.clip(jnp.floor(x) + 1, 0, 1e18), mean)[::-1],
         closed_form={(0, 0): lambda mean: 1 / mean},
         skew_form={(0, 0, 0): lambda mean: (1 / mean) ** 2},

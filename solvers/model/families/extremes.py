@@ -15,7 +15,6 @@ from solvers.model.families.family import Family, Shape, Symmetry
 from solvers.model.families.standard import GUMBEL, LOG_EXPONENTIAL
 from solvers.model.special import (
     exp_remainder,
-    expm1,
     log1p_ratio,
     positive_digamma,
     positive_lgamma,
@@ -108,7 +107,6 @@ FAMILIES = {
             outcome=lambda y, mu, sigma, xi: mu + _from_standard(y, sigma, xi),
             log_stretch=lambda y, mu, sigma, xi: xi * y,
         ),
-        cdf=lambda x, mu, sigma, xi: jnp.exp(GUMBEL.log_cdf(_standardised((x - mu) / sigma, xi))),
         log_tails=lambda x, mu, sigma, xi: GUMBEL.log_tails(_standardised((x - mu) / sigma, xi)),
         closed_form={pair: partial(_gev_information, pair) for pair in _PAIRS},
         is_costly=True,
@@ -130,7 +128,6 @@ FAMILIES = {
             outcome=_from_standard,
             log_stretch=lambda y, sigma, xi: xi * y,
         ),
-        cdf=lambda x, sigma, xi: -expm1(-_standardised(jnp.maximum(x, 0) / sigma, xi)),
         log_tails=lambda x, sigma, xi: LOG_EXPONENTIAL.log_tails(
             jnp.log(_standardised(jnp.maximum(x, 0) / sigma, xi))
         ),

@@ -102,8 +102,9 @@ class Family:
     in_support: Formula  # (x, ...)
     sample: Formula  # (key, shape, ...)
     shape: Shape | None = None  # of a univariate family
-    cdf: Formula | None = None  # (x, ...)
-    # (x, ...): the logs of P(X <= x) and P(X > x), as a shortcut past the quadrature.
+    # The distribution function is one of these two, of (x, ...). The second gives the logs of
+    # P(X <= x) and P(X > x) with their derivatives, and spares a likelihood the quadrature.
+    cdf: Formula | None = None
     log_tails: Callable[..., tuple[Array, Array]] | None = None
     # Shortcuts past the quadrature, for the second and the third moments of the score.
     closed_form: Entries | None = None

@@ -93,7 +93,6 @@ def _located(
             log_stretch=log_stretch,
             kinks=standard.kinks,
         ),
-        cdf=lambda x, *at: jnp.exp(standard.log_cdf(to_standard(x, *at))),
         log_tails=lambda x, *at: standard.log_tails(to_standard(x, *at)),
         closed_form=form(standard.information),
         skew_form=form(standard.skewness),

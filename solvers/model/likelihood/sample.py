@@ -8,7 +8,7 @@ import numpy as np
 from solvers.model.build import build_model
 from solvers.model.expressions import graph
 from solvers.model.expressions.evaluate import evaluate_at
-from solvers.model.expressions.graph import Node, Shape
+from solvers.model.expressions.graph import ExpressionError, Node, Shape
 from solvers.model.expressions.parser import parse_distribution
 from solvers.model.likelihood import factors
 from solvers.model.likelihood.censoring import LIMIT_NAMES, estimated_design
@@ -56,7 +56,10 @@ def read_sample(
     found = _Findings()
     for position, observation in enumerate(spec.observations or []):
         statement = Statement(observation, position, model.scope, dict(model.constants))
-        _Reader(statement, data[observation.name], censored.get(observation.name), found).read()
+        try:
+            _Reader(statement, data[observation.name], censored.get(observation.name), found).read()
+        except ExpressionError as error:
+            raise Refusal(error.code, f"{error}.", pointer_to("data", observation.name)) from None
     if found.designs:
         model = build_model(spec, found.designs)
     counts = {name: count for name, count in found.counts.items() if name in model.constants}
