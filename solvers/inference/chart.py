@@ -27,6 +27,7 @@ _MOST_ITERATIONS = 200
 _RESOLVED = 1e-12
 _CLOSE = 1e-11  # of a width
 _HALVINGS, _STEEP = 20, 100
+_WELL_PAST = 3
 _LINES, _SINGLE_PIVOTS = 48, 6
 _ALONG = np.r_[-(2.0 ** np.arange(40, -2, -0.5)), 0, 2.0 ** np.arange(-1.5, 40.5, 0.5)]  # in widths
 _ENDLESS = np.array([30, 100, 300, 1e9, 1e300])
@@ -114,10 +115,12 @@ class Chart:
         return float(last) if is_bound else way * self.sense * np.inf
 
 
-def plain_chart(interest: Interest, mode: Sites, row: int) -> Chart | None:
-    """For an interest of one parameter, which need only be monotone in it."""
-    direction = np.eye(mode.x.shape[1])[row]
-    return _checked(interest, mode, mode.x, row, direction, is_plain=True)
+def plain_chart(
+    interest: Interest, mode: Sites, row: int, points: Floats | None = None
+) -> Chart | None:
+    """For an interest of one parameter, which is monotone throughout or well past the `points`."""
+    reach = np.inf if points is None else _WELL_PAST * np.abs(points - mode.x)[:, row].max()
+    return _checked(interest, mode, mode.x, row, np.eye(mode.x.shape[1])[row], reach, True)
 
 
 def level_chart(interest: Interest, mode: Sites, points: Floats) -> Chart | None:
@@ -125,7 +128,7 @@ def level_chart(interest: Interest, mode: Sites, points: Floats) -> Chart | None
     extremes = np.r_[points.argmin(axis=0), points.argmax(axis=0)]
     lines = points[np.r_[extremes, np.linspace(0, len(points) - 1, _LINES, dtype=int)]]
     for row, direction in _directions(interest, mode):
-        chart = _checked(interest, mode, np.vstack([mode.x, lines]), row, direction, False)
+        chart = _checked(interest, mode, np.vstack([mode.x, lines]), row, direction, np.inf, False)
         if chart and _has_no_fold(chart, points):
             return chart
     return None
@@ -163,10 +166,17 @@ def _directions(interest: Interest, mode: Sites) -> Iterator[tuple[int, Floats]]
 
 @np.errstate(all="ignore")
 def _checked(
-    interest: Interest, mode: Sites, starts: Floats, row: int, direction: Floats, is_plain: bool
+    interest: Interest,
+    mode: Sites,
+    starts: Floats,
+    row: int,
+    direction: Floats,
+    reach: float,
+    is_plain: bool,
 ) -> Chart | None:
     """Every line must be monotone, and must span the values at which the others start."""
     steps = _ALONG * mode.widths[0, row]
+    steps = steps[np.abs(steps) < reach]
     lines = starts[:, None] + steps[:, None] * direction
     values, middle = heights(interest.core_at, lines), len(steps) // 2
     senses, here = np.sign(values[:, middle + 1] - values[:, middle - 1]), values[:, middle]

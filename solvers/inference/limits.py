@@ -50,7 +50,8 @@ class InterestLimits:
         posterior, guide = self._posterior, self.interest.landscape
         row = row_of(self.interest.core.node, guide.sample.model.space)
         if row is not None:
-            return plain_chart(self.interest, posterior.mode, row)
+            parts = self.interest, posterior.mode, row
+            return plain_chart(*parts) or plain_chart(*parts, spanning_points(posterior))
         return level_chart(self.interest, posterior.mode, spanning_points(posterior))
 
     def summary(self, levels: Floats) -> Summary:

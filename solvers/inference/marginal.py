@@ -1,6 +1,9 @@
 """Refine a distribution on a line until its quantiles are within tolerance."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +18,7 @@ LANDMARKS = ndtr(np.array([-1.0, 0.0, 1.0]))
 GAP, PRIOR = "gap", "prior"  # errors that no finer rule reduces
 _FAR = 5.0  # spreads from the median, beyond which the tolerance is relative to that distance
 _MOST_ROUNDS, _MOST_PLACES = 60, 3000
-_GAP_LENIENCE = 3
+_GAP_LENIENCE, _LANDMARK_LENIENCE, _MARGIN = 3, 10, 1.5
 _MANY_NODES = 100_000
 _DIVERGENT = 0.5
 _HOPELESS = 20  # an excess that three refinements have not halved
@@ -71,80 +74,95 @@ def with_neighbours(levels: Floats) -> tuple[Floats, Floats]:
     return every + np.array([[-1], [0], [1]]) * gap, gap
 
 
-@np.errstate(all="ignore")
-def settle(source: Source, levels: Floats, tolerance: float) -> tuple[Quantiles, Curve]:
-    around, gap = with_neighbours(levels)
-    every, smallest = around[1], float(np.minimum(levels, 1 - levels).min())
-    history: dict[str, list[float]] = {}
-    for _ in range(_MOST_ROUNDS):
-        heights = source.heights
+class _Assessment:
+    """The quantiles of the heights so far, and their errors in probability, by cause."""
+
+    def __init__(self, source: Source, levels: Floats, tolerance: float) -> None:
+        heights, (around, gap) = source.heights, with_neighbours(levels)
         if np.isfinite(heights.logs).sum() < 2:
             raise Unreliable("its density could not be computed")
-        curve = Curve(heights.places, heights.logs, smallest)
-        places = curve.table.quantile(around.ravel())
-        low, values, high = source.outcome(places).reshape(3, -1)
-        spread, scale = scales(values, values[-3:])
-        slope = (high - low) / (2 * gap)
-        allowed = np.where(slope > 0, tolerance * scale / slope, np.inf)  # in probability
-        allowed[-3:] *= 10
-
-        reach = _reaches(heights.places, places.reshape(3, -1)[1], every)
-        by_interval = curve.interval_errors[:, None] * np.maximum(reach[1:], reach[:-1])
-        by_end = curve.end_errors[:, None] * reach[[0, -1]]
+        smallest = float(np.minimum(levels, 1 - levels).min())
+        self.curve = curve = Curve(heights.places, heights.logs, smallest)
         if (curve.table.outside > [around.min(), 1 - around.max()]).any():
             raise Unreliable(_TOO_HEAVY)
-        doubts = doubts_of(heights, curve.masses)
-        errors = {cause: doubt @ reach for cause, doubt in doubts.items()}
-        gaps = errors.pop(GAP, 0 * every)
-        fixed = gaps + errors.pop(PRIOR, 0)
-        on_line = by_interval.sum(axis=0) + by_end.sum(axis=0)
-        total = on_line + sum(errors.values())
-        # Across the edge of a gap no rule converges quickly, and the gap's own error is as large.
-        allowed += _GAP_LENIENCE * gaps + fixed
+        places = curve.table.quantile(around.ravel())
+        low, self._values, high = source.outcome(places).reshape(3, -1)
+        self._spread, scale = scales(self._values, self._values[-3:])
+        self._slope, self._tolerance = (high - low) / (2 * gap), tolerance
 
-        is_short = (by_end > _CUT_SHARE * allowed).any(axis=1) & ~curve.is_cut_off
-        is_coarse = curve.interval_errors > _DENSITY_SHARE * tolerance
-        is_met = bool((total <= allowed).all())
-        if not is_met and (on_line > allowed / 3).any():
-            is_coarse |= (
-                by_interval > allowed / (3 * np.count_nonzero(curve.masses > 1e-4) + 3)
-            ).any(axis=1)
-        added = _new_places(heights.places, is_coarse, is_short, curve)
-        if is_met and not len(added):
-            if not (np.isfinite(values).all() and np.isfinite(slope).all() and spread > 0):
-                raise Unreliable(
-                    "its quantiles lie beyond the range or the digits of floating point"
-                )
-            found = Quantiles(values[:-3], ((total + fixed) * slope)[:-3], spread)
-            return found, curve
-        if (
-            not is_met
-            and (by_end[curve.is_cut_off] > allowed).any()
-            and not curve.is_edge[is_coarse].any()
-        ):
+        self._reach = reach = _reaches(heights.places, places.reshape(3, -1)[1], around[1])
+        self._by_interval = curve.interval_errors[:, None] * np.maximum(reach[1:], reach[:-1])
+        self._by_end = curve.end_errors[:, None] * reach[[0, -1]]
+        self._on_line = self._by_interval.sum(axis=0) + self._by_end.sum(axis=0)
+        self._doubts = doubts_of(heights, curve.masses)
+        errors = {cause: doubt @ reach for cause, doubt in self._doubts.items()}
+        gaps = errors.pop(GAP, np.zeros(len(gap)))
+        self._fixed = gaps + errors.pop(PRIOR, 0)
+        self._total = self._on_line + sum(errors.values())
+
+        self._allowed = np.where(self._slope > 0, tolerance * scale / self._slope, np.inf)
+        self._allowed[-3:] *= _LANDMARK_LENIENCE
+        # Across the edge of a gap no rule converges quickly, and the gap's own error is as large.
+        self._allowed += _GAP_LENIENCE * gaps + self._fixed
+        self.is_met = bool((self._total <= self._allowed).all())
+        self.excesses = {cause: float((e / self._allowed).max()) for cause, e in errors.items()}
+        self.is_short = (self._by_end > _CUT_SHARE * self._allowed).any(axis=1) & ~curve.is_cut_off
+
+    def quantiles(self) -> Quantiles:
+        if not (np.isfinite([self._values, self._slope]).all() and self._spread > 0):
+            raise Unreliable("its quantiles are lost to floating point, or are undefined")
+        errors = (self._total + self._fixed) * self._slope
+        return Quantiles(self._values[:-3], errors[:-3], self._spread)
+
+    def fault(self) -> Unreliable:
+        if (self._by_end > self._allowed / 3).any():
+            return Unreliable(_TOO_HEAVY)
+        return Unreliable(unmet(self._tolerance * float((self._total / self._allowed).max())))
+
+    def blame(self, cause: str) -> Floats:
+        """Share a cause's excess among the places."""
+        shares = self._doubts[cause] * (self._reach / self._allowed).max(axis=1)
+        return np.asarray(self.excesses[cause] * shares / shares.sum())
+
+    @cached_property
+    def is_coarse(self) -> np.ndarray:
+        is_coarse = self.curve.interval_errors > _DENSITY_SHARE * self._tolerance
+        if not self.is_met and (self._on_line > self._allowed / 3).any():
+            count = 1 + np.count_nonzero(self.curve.masses > 1e-4)
+            is_coarse |= (self._by_interval > self._allowed / (3 * count)).any(axis=1)
+        return is_coarse
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether too much lies past an edge of what can be computed, and that edge is known."""
+        is_large = (self._by_end[self.curve.is_cut_off] > self._allowed).any()
+        return bool(is_large and not self.curve.is_edge[self.is_coarse].any())
+
+
+@np.errstate(all="ignore")
+def settle(source: Source, levels: Floats, tolerance: float) -> tuple[Quantiles, Curve]:
+    history: dict[str, list[float]] = defaultdict(lambda: [np.inf] * 3)
+    for _ in range(_MOST_ROUNDS):
+        state = _Assessment(source, levels, tolerance)
+        added = _new_places(state.curve, state.is_coarse, state.is_short)
+        if state.is_met and not len(added):
+            return state.quantiles(), state.curve
+        if state.is_cut_short:
             break
-        excesses = {cause: float((error / allowed).max()) for cause, error in errors.items()}
-        worst = max(excesses, key=excesses.__getitem__, default=None)
+        cause, excess = max(state.excesses.items(), key=itemgetter(1), default=("", 0.0))
         # Noise in the heights looks like a coarse line, and must be removed first.
-        if (
-            not (is_met or is_short.any())
-            and worst
-            and excesses[worst] > (1 if len(added) else 0.1)
-        ):
-            blame = doubts[worst] * (reach / allowed).max(axis=1)
-            history.setdefault(worst, []).append(excesses[worst])
-            is_stalled = excesses[worst] > max(_HOPELESS, ([np.inf] * 3 + history[worst])[-4] / 2)
-            if not (is_stalled and source.size > _MANY_NODES) and source.refine(
-                worst, 1.5 * excesses[worst] * blame / blame.sum()
-            ):
-                continue
-            added = added[:0]
-        if not len(added) or len(heights.places) > _MOST_PLACES:
+        if not (state.is_met or state.is_short.any()) and excess > (1 if len(added) else 0.1):
+            is_stalled = excess > max(_HOPELESS, history[cause][-3] / 2)
+            history[cause].append(excess)
+            if is_stalled and source.size > _MANY_NODES:
+                break
+            if not source.refine(cause, _MARGIN * state.blame(cause)):
+                break
+        elif len(added) and len(state.curve.places) <= _MOST_PLACES:
+            source.add(added)
+        else:
             break
-        source.add(added)
-    if (by_end > allowed / 3).any():
-        raise Unreliable(_TOO_HEAVY)
-    raise Unreliable(unmet(tolerance * float((total / allowed).max())))
+    raise state.fault()
 
 
 def unmet(reached: float) -> str:
@@ -158,9 +176,7 @@ def log_stretch(source: Source, places: Floats) -> Floats:
     """Return the log of the outcome's derivative, and NaN where rounding hides it."""
     logs, lost = np.full(len(places), np.nan), np.arange(len(places))
     for step in _STEPS:
-        ahead, behind = source.outcome(np.r_[places[lost] + step, places[lost] - step]).reshape(
-            2, -1
-        )
+        ahead, behind = (source.outcome(places[lost] + move) for move in (step, -step))
         is_resolved = ahead - behind > _RESOLVED * np.abs(ahead)
         logs[lost[is_resolved]] = np.log((ahead - behind)[is_resolved] / (2 * step))
         if not len(lost := lost[~is_resolved]):
@@ -201,17 +217,12 @@ def _reaches(places: Floats, quantiles: Floats, levels: Floats) -> Floats:
     return np.asarray(below * (1 - levels) + (1 - below) * levels)
 
 
-def _new_places(
-    places: Floats, is_coarse: np.ndarray, is_short: np.ndarray, curve: Curve
-) -> Floats:
-    widths = np.diff(places)
+def _new_places(curve: Curve, is_coarse: np.ndarray, is_short: np.ndarray) -> Floats:
+    places, widths = curve.places, np.diff(curve.places)
     is_coarse = is_coarse & (widths > _NARROWEST * (1 + np.abs(places[1:])))
     # An edge is only cut down to size, so it is cut in more places at once.
-    parts = [places[:-1][is_coarse] + widths[is_coarse] / 2]
-    parts += [
-        places[:-1][is_coarse & curve.is_edge] + widths[is_coarse & curve.is_edge] * f
-        for f in (0.25, 0.75)
-    ]
+    cuts = {0.5: is_coarse, 0.25: is_coarse & curve.is_edge, 0.75: is_coarse & curve.is_edge}
+    parts = [(places[:-1] + share * widths)[chosen] for share, chosen in cuts.items()]
     for end, way in zip(places[[0, -1]][is_short], np.array([-1, 1])[is_short], strict=True):
         parts.append(end + way * max(SPACING, abs(end) / 20) * np.arange(1, 5))
     return np.concatenate(parts)

@@ -60,7 +60,11 @@ def spanning_points(posterior: Posterior) -> Floats:
     """Return points that cover the posterior, out to its far tails."""
     guide, rows = posterior.target.guide, _free_rows(posterior, None)
     if guide.size <= _FEW:
-        return Nested(rows, 1e-2).nodes(guide, posterior.mode, [-1])[0].x
+        return (
+            Nested(rows, min(posterior.target.smallest_tail, 1e-2))
+            .nodes(guide, posterior.mode, [-1])[0]
+            .x
+        )
     return Importance(rows, guide.is_bounded, posterior.seed).nodes(guide, posterior.mode, [3])[0].x
 
 

@@ -41,14 +41,11 @@ class Slices:
         start = chart.start if chart.is_plain else climb(self._function, chart.start)
         self._origin, self._width = start.x[0, row], chart.sense * start.widths[0, row]
         self._levels = dict(zip((_GUIDE, _RATIO), rule.first_levels, strict=True))
-        lane = (
-            np.array([x]) for x in (SPACING, 0.0, 0.0, 0, np.log(_DEPTH * target.smallest_tail))
-        )
-        line = march(self._function, start, row, *lane)
+        spacing, phase, log_cell = np.array([[SPACING], [0], [0]])
+        depth = np.log([_DEPTH * target.smallest_tail])
+        line = march(self._function, start, row, spacing, phase, log_cell, np.array([0]), depth)
         alive = np.flatnonzero(line.sites.log_mass + line.log_cell > line.floor[0])
-        kept = np.arange(
-            max(alive.min(initial=1) - 1, 0), min(alive.max(initial=0) + 2, len(line.step))
-        )
+        kept = slice(max(alive.min(initial=1) - 1, 0), alive.max(initial=0) + 2)
         self._places, self._sites = chart.sense * SPACING * line.step[kept], line.sites.take(kept)
         self._nodes: dict[str, Nodes] = {}
         self._weighed: Weighed
@@ -139,15 +136,10 @@ class Slices:
         """Start from the line through the two nearest peaks, or from the nearest alone."""
         row, alive = self.chart.row, np.flatnonzero(np.isfinite(self._sites.height))
         nearest = alive[np.argsort(np.abs(places[:, None] - self._places[alive]), axis=1)[:, :2]]
-        near, other, pivots = (
-            self._sites.take(nearest[:, 0]),
-            self._sites.x[nearest[:, -1]],
-            self._pivots(places),
-        )
-        slope = np.nan_to_num((other - near.x) / (other - near.x)[:, row, None])
-        starts = near.x[:, None] + ((pivots - near.x[:, row])[:, None] * slope)[:, None] * np.array(
-            [[1], [0.5], [0]]
-        )
+        near, pivots = self._sites.take(nearest[:, 0]), self._pivots(places)
+        chord = self._sites.x[nearest[:, -1]] - near.x
+        move = np.nan_to_num(chord * ((pivots - near.x[:, row]) / chord[:, row])[:, None])
+        starts = near.x[:, None] + np.array([[1], [0.5], [0]]) * move[:, None]
         starts[..., row] = pivots[:, None]
         x, height = best_of(self._function, starts)
         return climb(self._function, near._replace(x=x, height=height), most=20)

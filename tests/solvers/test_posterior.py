@@ -168,6 +168,14 @@ def test_an_interest_that_is_monotone_in_no_direction():
     assert answer.interval[0] == 0
 
 
+def test_a_fold_or_a_pole_far_from_the_posterior_changes_nothing():
+    model, limits = one({"m": {}}, distribution="normal(m, 1)"), stats.norm(40).ppf(LEVELS)
+    answer = posterior(model, ["m^2", "1 / m"], {"x": 40}, "flat", tolerance=1e-5)
+    np.testing.assert_allclose(answer.quantiles, [limits**2, 1 / limits[::-1]], rtol=1e-6)
+    np.testing.assert_allclose(answer.interval, answer.quantiles[:, ::2])
+    assert answer.warnings == []
+
+
 def test_distant_peaks_are_all_counted_on_a_line_and_refused_beyond():
     x, model = np.array([-500, 0, 0.5, 600, 601]), one({"m": {}}, distribution="cauchy(m, 1)")
     grid = np.linspace(-1000, 1000, 2_000_001)
