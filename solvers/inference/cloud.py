@@ -24,10 +24,12 @@ class Cloud:
         if not len(self.nodes.x):
             raise Unreliable("its density could not be computed")
         self.weighed = weigh(self._target, self.nodes, log_softmax(self.nodes.log_weight))
-        self.theta, self.weights = (
-            self._target.guide.theta(self.nodes.x),
-            self.weighed.probabilities,
-        )
+        self.theta = self._target.guide.theta(self.nodes.x)
+        self.weights = self.weighed.probabilities
+        # The weights in each replicate, on the rim, in the prior's gaps, and times its error.
+        replicates = np.arange(self.rule.replicates)[:, None] == self.nodes.replicate
+        others = [self.nodes.is_rim, self.weighed.status != 0, self.weighed.error]
+        self.parts: Floats = np.vstack([replicates, *others]) * self.weights
 
     def refine(self, excess: float) -> bool:
         level = self.rule.finer(self._level, excess, self.nodes)
@@ -37,13 +39,6 @@ class Cloud:
 
     def diagnostics(self) -> dict[str, float]:
         return self.rule.diagnostics(self.nodes._replace(log_weight=self.weighed.log_weight))
-
-    @property
-    def parts(self) -> Floats:
-        """The weights in each replicate, on the rim, in the prior's gaps, and times its error."""
-        replicates = np.arange(self.rule.replicates)[:, None] == self.nodes.replicate
-        others = [self.nodes.is_rim, self.weighed.status != 0, self.weighed.error]
-        return np.asarray(np.vstack([replicates, *others]) * self.weights)
 
     @np.errstate(all="ignore")
     def quantiles(self, interest: Height, levels: Floats, tolerance: float) -> Quantiles:

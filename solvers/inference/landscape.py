@@ -20,7 +20,7 @@ from solvers.spec.families import Domain
 from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 
-_LOOSEST = 0.1
+_LOOSENESS, _LOOSEST = 100.0, 0.1  # of the prior's tolerance, where a rough value serves
 FARTHEST_LOG = 690.0
 _RESOLUTION = 1e-13  # of the distance from a bound, relative to that bound
 _RANGES = {Domain.POSITIVE: (0, np.inf), Domain.PROBABILITY: (0, 1)}
@@ -161,12 +161,13 @@ class Target:
         columns = (Coordinate(label, (row,), theta[row]) for row, label in enumerate(labels))
         return Points(theta[:, 0], tuple(columns), is_grid=False)
 
-    def correction(self, free: Floats, looseness: float = 1.0) -> Correction:
+    def correction(self, free: Floats, is_rough: bool = False) -> Correction:
         prior, count = self.prior, len(free)
         if prior.cheaper is None or not count:
             return Correction(np.zeros(count), np.zeros(count), np.zeros(count, dtype=int))
         points = self.points(free)
-        found = prior.evaluate_scattered(points, min(looseness * self._tolerance, _LOOSEST))
+        tolerance = min(self._tolerance * (_LOOSENESS if is_rough else 1), _LOOSEST)
+        found = prior.evaluate_scattered(points, tolerance)
         with np.errstate(all="ignore"):
             ratio = found.value - compiled(prior.cheaper)(points.theta(), prior.inputs, 1.0).value
         is_known = np.isfinite(ratio)

@@ -64,7 +64,11 @@ class Quantiles(NamedTuple):
 def scales(values: Floats, landmarks: Floats) -> tuple[float, Floats]:
     """Return the spread, and the size that each quantile's error is measured against."""
     spread = float(landmarks[2] - landmarks[0]) / 2
-    return spread, np.maximum(spread, np.abs(values - landmarks[1]) / _FAR)
+    return spread, error_scale(values, landmarks[1], spread)
+
+
+def error_scale(values: Floats, median: float, spread: float) -> Floats:
+    return np.maximum(spread, np.abs(values - median) / _FAR)
 
 
 def with_neighbours(levels: Floats) -> tuple[Floats, Floats]:

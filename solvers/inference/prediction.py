@@ -20,7 +20,7 @@ from solvers.spec.fields import Floats
 
 _MOST_COUNTS = 4096  # that are summed one by one
 _ROUGH = 0.05
-_TIGHTENINGS = (1, 0.1, 0.01)
+_TIGHTENINGS = (0.1, 0.01)
 _COUNT_REFINEMENTS = 2
 
 
@@ -78,7 +78,7 @@ def forecast(
             "has a far peak, or is invalid on part of the posterior"
         )
     region = highest_density(mixture, curve, confidence, quantiles.spread, tolerance)
-    for tightening in _TIGHTENINGS[1:] if region is None else ():
+    for tightening in _TIGHTENINGS if region is None else ():
         try:
             quantiles, curve = settle(mixture, levels, tightening * tolerance)
         except Unreliable:

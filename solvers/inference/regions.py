@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from solvers.inference.curve import Curve, Tabulated
-from solvers.inference.marginal import GAP, Source, log_stretch
+from solvers.inference.marginal import GAP, Source, error_scale, log_stretch
 from solvers.spec.fields import Floats
 
 _FLAT = 1e-6  # in probability, between the regions just above and below the threshold
@@ -38,8 +38,8 @@ def highest_density(
         moved = [shift(ends_of(curve.tilted(np.nan_to_num(row)))) for row in rows if row.any()]
         total = fixed if cause == GAP else errors
         total += np.sqrt(sum((each**2 for each in moved), np.zeros(ends.shape)))
-    median = source.outcome(curve.table.quantile(np.array([0.5])))
-    allowed = tolerance * np.maximum(spread, np.abs(ends - median) / 5) + fixed
+    (median,) = source.outcome(curve.table.quantile(np.array([0.5])))
+    allowed = tolerance * error_scale(ends, median, spread) + fixed
     is_known = ends.size and np.isfinite(fixed).all() and (errors <= allowed).all()
     return Region(ends, errors + fixed) if is_known else None
 

@@ -20,7 +20,7 @@ _FAR_LOG, _FAR_WIDTHS = 12.0, 100.0  # a density that ends sooner has met an edg
 _FADED, _WORTH_CORRECTING = 25.0, 14.0
 _VALLEY, _ABSURD_LOG = 7.0, 100.0
 _LEVEL = 0.05  # a smaller fall in the log of a step's mass is no decay
-_GENEROUS, _LOOSENESS = 1.1, 100.0
+_GENEROUS = 1.1
 _MOVES_ALONG = 0.2
 _SHORT_OF_A_WALL = np.array([[8.0], [3.0]])
 _SOARING = 1e4  # a rise in the log density that no width can make up for
@@ -176,7 +176,7 @@ def _corrected(target: Target, masses: Floats, places: Floats) -> Floats:
     wanted = np.isfinite(masses) & (np.vstack([0 * masses[:1], masses[:-1]]) > -_WORTH_CORRECTING)
     wanted &= masses > -2 * _FADED
     for _ in range(2):
-        found = target.correction(places[wanted], _LOOSENESS)
+        found = target.correction(places[wanted], is_rough=True)
         ratios[wanted] = np.where(found.status == 0, found.log_ratio, np.nan)
         is_doubtful = _fails_to_decay(masses + ratios, np.isfinite(masses))
         wanted = np.isfinite(masses) & ~wanted & is_doubtful
@@ -205,7 +205,7 @@ def _stays_heavy(target: Target, pair: Sites, span: float) -> bool:
     peaks = climb(target.guide, pair, most=60, mixed=False)
     if not peaks.is_settled.all() or is_unresolved(target.guide, peaks).any():
         return False
-    log_ratio, _, status = target.correction(peaks.x, _LOOSENESS)
+    log_ratio, _, status = target.correction(peaks.x, is_rough=True)
     return bool(not status.any() and np.diff(peaks.log_mass + log_ratio)[0] + span > -_LEVEL)
 
 

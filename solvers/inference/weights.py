@@ -10,7 +10,7 @@ from solvers.inference.nodes import Nodes
 from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 
-_SLIGHT, _LOOSENESS = 0.01, 100.0
+_SLIGHT = 0.01
 
 
 class Weighed(NamedTuple):
@@ -39,10 +39,10 @@ def weigh(target: Target, nodes: Nodes, log_shares: Floats) -> Weighed:
     is_slight = log_shares < np.log(_SLIGHT * target.smallest_tail / max(len(log_shares), 1))
     found = Weighed(nodes.x, nodes.log_weight.copy(), 0 * log_shares, np.zeros(len(nodes.x), int))
     # Far out the prior is dearest, and matters least.
-    for chosen, looseness in (~is_slight, 1.0), (is_slight, _LOOSENESS):
-        ratio, found.error[chosen], found.status[chosen] = target.correction(
-            nodes.x[chosen], looseness
-        )
+    for is_rough in False, True:
+        chosen = is_slight == is_rough
+        ratio, error, status = target.correction(nodes.x[chosen], is_rough)
+        found.error[chosen], found.status[chosen] = error, status
         found.log_weight[chosen] += ratio
     return found
 
