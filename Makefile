@@ -23,17 +23,21 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: install
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[benchmark]"
+# The peers hold NumPy back, so they get an environment of their own.
+benchmark: BIN := build/benchmark/bin
+benchmark:
+	$(PYTHON) -m venv build/benchmark
+	$(BIN)/pip install --quiet --editable ".[benchmark]"
 	$(BIN)/python -m benchmarks.run $(if $(HEYOKA_PYTHON),--heyoka-python $(HEYOKA_PYTHON))
 	$(BIN)/python -m benchmarks.families
 	$(BIN)/python -m benchmarks.second_order
 	$(BIN)/python -m benchmarks.prediction
 	$(BIN)/python -m benchmarks.comparison
 	$(BIN)/python -m benchmarks.posterior
+	$(BIN)/python -m benchmarks.coverage
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:
 	$(PYTHON) -m venv --clear build/pins
-	build/pins/bin/pip install --quiet ".[dev,benchmark]"
+	build/pins/bin/pip install --quiet ".[dev]"
 	build/pins/bin/pip freeze --exclude matchprior > constraints.txt

@@ -11,6 +11,7 @@ from app.formats import Format
 from solvers.spec.answers import (
     Answer,
     CheckAnswer,
+    CoverageAnswer,
     ExistenceAnswer,
     InformationAnswer,
     PosteriorAnswer,
@@ -20,6 +21,7 @@ from solvers.spec.answers import (
 from solvers.spec.errors import Refusal
 from solvers.spec.requests import (
     CheckRequest,
+    CoverageRequest,
     ExistenceRequest,
     InformationRequest,
     PosteriorRequest,
@@ -36,6 +38,7 @@ class Question:
     request: type[Request]
     answer: type[Answer]
     forms: tuple[Format, ...] = tuple(Format)
+    is_long: bool = False  # so that the command makes it a job
 
     def require_form(self, form: Format, code: str) -> None:
         if form not in self.forms:
@@ -61,6 +64,9 @@ QUESTIONS = [
     ),
     Question("posterior", "Limits for the interest, from data.", PosteriorRequest, PosteriorAnswer),
     Question("predict", "Limits for the next observation.", PredictRequest, PredictAnswer),
+    Question(
+        "coverage", "How often the limits cover.", CoverageRequest, CoverageAnswer, is_long=True
+    ),
 ]
 
 

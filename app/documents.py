@@ -9,6 +9,13 @@ from pydantic_core import from_json
 
 from solvers.spec.errors import Refusal, quoted
 
+SHORT_BODY_BYTES = 2**18  # a longer one is left to a worker
+
+
+def read_body(content: bytes) -> Any:
+    is_short = len(content) <= SHORT_BODY_BYTES
+    return read_json(content, "The body") if is_short else _read_long_json(content)
+
 
 def read_json(content: bytes, source: str) -> Any:
     """Read what a person may have typed: a repeated key is a slip, not a choice."""
@@ -20,7 +27,7 @@ def read_json(content: bytes, source: str) -> Any:
         raise Refusal("invalid_json", f"{source} is not well formed JSON: {error}.") from None
 
 
-def read_long_json(content: bytes) -> Any:
+def _read_long_json(content: bytes) -> Any:
     """Read long lists of numbers, five times as fast. Of a repeated key, the last counts."""
     try:
         return from_json(content.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)

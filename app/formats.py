@@ -3,13 +3,15 @@
 import csv
 import enum
 import io
+import re
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from itertools import product
+from typing import IO, Any
 
 import numpy as np
 import orjson
 
-from solvers.spec.answers import Answer, DataAnswer, PointwiseAnswer
+from solvers.spec.answers import Answer, CoverageAnswer, DataAnswer, PointwiseAnswer
 from solvers.spec.status import Status
 
 _CSV_NUMBERS_PER_WRITE = 2**18
@@ -32,7 +34,7 @@ def as_document(answer: Answer) -> dict[str, Any]:
     return answer.model_dump(exclude_none=True)
 
 
-def write_answer(answer: Answer, form: Format, file: BinaryIO) -> None:
+def write_answer(answer: Answer, form: Format, file: IO[bytes]) -> None:
     match form:
         case Format.JSON:
             file.write(_json(as_document(answer)))
@@ -40,6 +42,8 @@ def write_answer(answer: Answer, form: Format, file: BinaryIO) -> None:
             _write_npz(answer, file)
         case Format.CSV if isinstance(answer, DataAnswer):
             _write_limits(answer, file)
+        case Format.CSV if isinstance(answer, CoverageAnswer):
+            _write_coverage(answer, file)
         case Format.CSV:
             assert isinstance(answer, PointwiseAnswer)
             _write_csv(answer, file)
@@ -74,7 +78,7 @@ def _without_arrays(document: dict[str, Any]) -> dict[str, Any]:
     return rest
 
 
-def _write_npz(answer: Answer, file: BinaryIO) -> None:
+def _write_npz(answer: Answer, file: IO[bytes]) -> None:
     document = as_document(answer)
     arrays: dict[str, Any] = dict(_arrays(document))
     metadata = _without_arrays(document)
@@ -94,7 +98,7 @@ def _columns(answer: PointwiseAnswer) -> Iterator[tuple[str, np.ndarray]]:
             yield name + suffix, array[(..., *index)]
 
 
-def _write_limits(answer: DataAnswer, file: BinaryIO) -> None:
+def _write_limits(answer: DataAnswer, file: IO[bytes]) -> None:
     """Write a row for each level. Each interest of a list, and each other prior, adds columns."""
     document, blank = as_document(answer), np.full(len(answer.levels), None)
     columns, others = {"level": np.array(answer.levels)}, document.get("sensitivity", {})
@@ -107,17 +111,38 @@ def _write_limits(answer: DataAnswer, file: BinaryIO) -> None:
             columns[f"{label}{suffix}"] = (
                 other["quantiles"][index] if "quantiles" in other else blank
             )
+    _write_rows([list(columns), *np.column_stack(list(columns.values())).tolist()], file)
+
+
+def _write_coverage(answer: CoverageAnswer, file: IO[bytes]) -> None:
+    """Write a row for each prior, true value and level, and one for each interval."""
+    fields = ["coverage", "standard_error", "numerical_error", "predicted_error", "median_limit"]
+    header = ["prior", *answer.axes, "sides", "level", *fields, "unanswered", "least", "most"]
+    rows: list[list[Any]] = [header]
+    for label, place in product(answer.coverage, np.ndindex(*map(len, answer.axes.values()))):
+        truth = [axis[k] for axis, k in zip(answer.axes.values(), place, strict=True)]
+        # A spreadsheet would run a label that looks like a formula.
+        text, failures = re.sub(r"^(?=\s*[=+\-@])", "'", label), answer.failures.get(label)
+        kinds = [("", 1, level, (*place, k)) for k, level in enumerate(answer.levels)]
+        for prefix, sides, level, at in [*kinds, ("interval_", 2, answer.confidence, place)]:
+            arrays = (getattr(answer, prefix + field, None) for field in fields)
+            values = [array[label][at] if array else np.nan for array in arrays]
+            share = failures.share[place] if failures else 0
+            ends = getattr(failures, f"{prefix}coverage_range")[at] if failures else values[:1] * 2
+            cells = (None if np.isnan(value) else value for value in (*values, share, *ends))
+            rows.append([text, *truth, sides, level, *cells])
+    _write_rows(rows, file)
+
+
+def _write_rows(rows: list[list[Any]], file: IO[bytes]) -> None:
     text = io.StringIO()
-    rows = np.column_stack(list(columns.values())).tolist()
-    csv.writer(text, lineterminator="\n").writerows([list(columns), *rows])
+    csv.writer(text, lineterminator="\n").writerows(rows)
     file.write(text.getvalue().encode())
 
 
-def _write_csv(answer: PointwiseAnswer, file: BinaryIO) -> None:
+def _write_csv(answer: PointwiseAnswer, file: IO[bytes]) -> None:
     shape, columns = answer.status.shape, list(_columns(answer))
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow([*(name for name, _ in columns), "failure"])
-    file.write(header.getvalue().encode())
+    _write_rows([[*(name for name, _ in columns), "failure"]], file)
 
     arrays = [np.broadcast_to(a, shape) for a in (*(array for _, array in columns), answer.status)]
     stride = max(1, _CSV_NUMBERS_PER_WRITE // len(arrays))

@@ -10,13 +10,13 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 from rich.console import Console
-from rich.progress import Progress
 
 from app.catalogue import QUESTIONS, Question, examples
-from app.command.replies import Reply, local_reply, remote_reply
+from app.command.asking import Asking
+from app.command.remote import Remote
+from app.command.replies import Reply
 from app.command.request_files import read_request_file
 from app.command.summary import pretty_request, print_evidence, print_notes, print_summary
-from app.device import open_device
 from app.formats import Format
 from app.settings import Settings
 from solvers.spec.errors import Refusal, quoted, suggestion
@@ -64,25 +64,16 @@ def _add_command(question: Question) -> None:
         output: Annotated[
             Path | None, typer.Option("--output", "-o", help="Write a .json, .csv or .npz file.")
         ] = None,
+        job: Annotated[
+            bool, typer.Option(help="Store the work, so that the same command resumes it.")
+        ] = question.is_long,
     ) -> None:
         with _reporting_refusals():
             document, sources = read_request_file(file)
             form = _format_of(output, as_json, sources)
             question.require_form(form, "invalid_option")
             request = validate(question.request, document)
-            terminal = Console(stderr=True)
-            with Progress(
-                console=terminal, transient=True, disable=not terminal.is_terminal
-            ) as bar:
-                task = bar.add_task("Solving", total=None)
-                if url is None:
-                    open_device(_settings().device)
-                    from solvers.questions import ask
-
-                    answer = ask(request, lambda i, n: bar.update(task, completed=i, total=n))
-                    reply = local_reply(answer, form)
-                else:
-                    reply = remote_reply(url, question, document, form)
+            reply = Asking(question, document, form, _settings(), _err).reply(request, url, job)
             try:
                 _deliver(reply, request, output, as_json)
             except BrokenPipeError:
@@ -146,6 +137,17 @@ def print_example(
             raise Refusal("unknown_example", detail)
 
 
+@cli.command()
+def cancel(
+    job: Annotated[str, typer.Argument(help="The job's id.")],
+    url: Annotated[str, typer.Option(help="The server that has it.")],
+) -> None:
+    """Cancel a job on a server."""
+    with _reporting_refusals():
+        state = Remote(url, _settings()).cancel(job)
+        _out.print(f"The job is {state}.")
+
+
 @cli.command("version")
 def print_version() -> None:
     """Print the version."""
@@ -156,9 +158,12 @@ def print_version() -> None:
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
+    without_key: Annotated[
+        bool, typer.Option("--without-key", help="Allow other machines in with no API key.")
+    ] = False,
 ) -> None:
     """Start the service."""
     from app.service import server
 
     with _reporting_refusals():
-        server.serve(host, port, _settings())
+        server.serve(host, port, _settings(), without_key)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
+from app.command.coverage import print_coverage
 from app.command.limits import print_limits
 from app.command.text import new_table
 from solvers.spec.requests import Request
@@ -22,6 +23,8 @@ def print_summary(answer: dict[str, Any], request: Request, console: Console) ->
     if "verdict" in answer:
         console.print(f"Verdict: {answer['verdict']}\n{answer['summary']}")
         print_evidence(answer["evidence"], console)
+    elif "coverage" in answer:
+        print_coverage(answer, console)
     elif "quantiles" in answer:
         print_limits(answer, console)
     elif "parameters" in answer:

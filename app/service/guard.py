@@ -12,10 +12,13 @@ from solvers.spec.errors import Refusal
 _LOOPBACK_NAMES = ["localhost", "127.0.0.1", "::1"]
 
 
+def are_loopback(addresses: list[str]) -> bool:
+    return all(ipaddress.ip_address(address).is_loopback for address in addresses)
+
+
 def hosts_to_allow(bound_addresses: list[str], configured: list[str]) -> list[str]:
     """Return the Host names to accept. An empty list accepts any."""
-    on_loopback = all(ipaddress.ip_address(address).is_loopback for address in bound_addresses)
-    if on_loopback:
+    if are_loopback(bound_addresses):
         return [*_LOOPBACK_NAMES, *bound_addresses, *configured]
     return [*_LOOPBACK_NAMES, *configured] if configured else []
 

@@ -8,9 +8,14 @@ from pydantic.json_schema import models_json_schema
 
 from app.catalogue import QUESTIONS, Question, examples
 from app.formats import MEDIA_TYPES, Format
-from app.service import problems
+from app.problem import MEDIA_TYPE, Problem
+from app.service.jobs import JobStatus
 
 _REFERENCE = "#/components/schemas/{model}"
+_HEADERS = {
+    "Prefer": "`respond-async` makes the request a job.",
+    "Idempotency-Key": "The same job is found again by the same request with the same key.",
+}
 _PROBLEMS = {413: "The body is too large.", 422: "The request is wrong.", 503: "Busy: retry."}
 
 
@@ -28,21 +33,34 @@ def describe(question: Question) -> dict[str, Any]:
     body = {"application/json": _schema(question.request) | {"examples": shown}}
     forms: dict[str, Any] = {MEDIA_TYPES[form]: {} for form in question.forms}
     forms[MEDIA_TYPES[Format.JSON]] = _schema(question.answer)
-    problem = {problems.MEDIA_TYPE: _schema(problems.Problem)}
+    problem = {MEDIA_TYPE: _schema(Problem)}
+    job = {MEDIA_TYPES[Format.JSON]: _schema(JobStatus)}
     return {
         "summary": question.summary,
         "operation_id": question.name,
-        "openapi_extra": {"requestBody": {"required": True, "content": body}},
-        "responses": {200: {"content": forms}}
+        "openapi_extra": {
+            "requestBody": {"required": True, "content": body},
+            "parameters": [
+                {"name": name, "in": "header", "description": text, "schema": {"type": "string"}}
+                for name, text in _HEADERS.items()
+            ],
+        },
+        "responses": {200: {"content": forms}, 202: {"description": "A job.", "content": job}}
         | {status: {"description": text, "content": problem} for status, text in _PROBLEMS.items()},
     }
 
 
-def add_question_schemas(app: FastAPI) -> None:
+def complete_schema(app: FastAPI, needs_key: bool) -> None:
     models: list[type[BaseModel]] = [
-        problems.Problem,
+        Problem,
+        JobStatus,
         *(q.request for q in QUESTIONS),
         *(q.answer for q in QUESTIONS),
     ]
     _, schemas = models_json_schema([(m, "validation") for m in models], ref_template=_REFERENCE)
     app.openapi()["components"]["schemas"].update(schemas["$defs"])
+    if needs_key:
+        app.openapi()["components"]["securitySchemes"] = {
+            "key": {"type": "http", "scheme": "bearer"}
+        }
+        app.openapi()["security"] = [{"key": []}]

@@ -1,37 +1,22 @@
-"""Errors as application/problem+json (RFC 9457)."""
+"""Answer every error with a problem document."""
 
-import json
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
-from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from app.problem import FAULT, MEDIA_TYPE, problem_json
 from solvers.spec.errors import Refusal
-from solvers.spec.evidence import Evidence
 
-MEDIA_TYPE = "application/problem+json"
-_RETRY_AFTER_S = 2
-
-
-class Problem(BaseModel):
-    title: str
-    status: int
-    code: str
-    detail: str = Field(description="The cause and the remedy.")
-    pointer: str | None = Field(None, description="A JSON Pointer to the field at fault.")
-    evidence: Evidence | None = Field(None, description="Why there is no prior, or no verdict.")
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
 
 def problem_response(refusal: Refusal) -> Response:
-    status = HTTPStatus(refusal.status)
-    problem = Problem(title=status.phrase, **vars(refusal))
-    retry = {"Retry-After": str(_RETRY_AFTER_S)} if status == HTTPStatus.SERVICE_UNAVAILABLE else {}
-    # `json` escapes a lone surrogate from a user's text, which other encoders cannot write.
-    return Response(json.dumps(problem.model_dump(exclude_none=True)), status, retry, MEDIA_TYPE)
+    status = refusal.status
+    return Response(problem_json(refusal), status, _HEADERS.get(status), MEDIA_TYPE)
 
 
 def install_problem_handlers(app: FastAPI) -> None:
@@ -59,5 +44,4 @@ def install_problem_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def fault(_: Request, __: Exception) -> Response:
-        detail = "This is a fault in matchprior. The server's log has the details."
-        return problem_response(Refusal("internal_error", detail, status=500))
+        return problem_response(FAULT)

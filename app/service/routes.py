@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import IO, Annotated
 
 from fastapi import APIRouter, Query, Request
-from fastapi.responses import Response, StreamingResponse
+from fastapi.responses import PlainTextResponse, Response, StreamingResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from app.catalogue import QUESTIONS, Example, Question, examples
-from app.documents import read_json
+from app.documents import SHORT_BODY_BYTES, read_body
 from app.formats import MEDIA_TYPES, Format
+from app.service.answering import Task, answer_to_file
+from app.service.jobs import accept, wants_a_job
 from app.service.openapi import describe
-from app.service.pool import Pool, model_key
-from app.service.worker import Task, refusing_when_full
+from app.spooling import refusing_when_full
+from app.workers.pool import Pool, model_key
 from solvers.spec import limits
 from solvers.spec.errors import Refusal, quoted
 from solvers.spec.families import FAMILIES, FamilyInfo
@@ -25,7 +28,6 @@ from solvers.spec.validation import validate
 
 router = APIRouter()
 _STREAM_BYTES = 2**20
-_CHECKED_AT_ONCE_BYTES = 2**18  # a longer body is left to a worker
 
 
 class Health(BaseModel):
@@ -44,11 +46,17 @@ async def health(http: Request) -> Health:
     return Health(
         status="ok",
         version=version("matchprior"),
-        device=pool.device,
-        workers=pool.settings.workers,
+        device=pool.device_name,
+        workers=pool.size,
         busy=pool.busy,
         queued=pool.queued,
     )
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(http: Request) -> Response:
+    """For Prometheus."""
+    return Response(generate_latest(http.state.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @router.get("/v1/families")
@@ -72,11 +80,16 @@ def _add_route(question: Question) -> None:
         question.require_form(form, "invalid_query")
         with tempfile.NamedTemporaryFile(prefix="matchprior-") as spool:
             await _spool_body(http, spool)
-            head, request = spool.read(_CHECKED_AT_ONCE_BYTES + 1), None
-            if len(head) <= _CHECKED_AT_ONCE_BYTES:
-                request = validate(question.request, read_json(head, "The body"))
-            task = Task(question, request, model_key(request or head), form, Path(spool.name))
-            await _while_connected(http, http.state.pool.run(task))
+            if wants_a_job(http):
+                return await accept(http, question, form, spool.read())
+            head, request = spool.read(SHORT_BODY_BYTES + 1), None
+            if len(head) <= SHORT_BODY_BYTES:
+                request = validate(question.request, read_body(head))
+            task, model = (
+                Task(question, request, form, Path(spool.name)),
+                model_key(request or head),
+            )
+            await _while_connected(http, http.state.pool.run(model, answer_to_file, task))
             return _send_file(task.path, form)
 
     router.post(f"/v1/{question.name}", name=question.name, **describe(question))(answer)

@@ -37,10 +37,10 @@ class Flow(NamedTuple):
         """Whether each field is next to nothing, at each point."""
         return length(self.velocity, self.spread) <= _VANISHING * self.velocity_size
 
-    def with_fields(self, parts: Iterable[Any]) -> "Flow":
+    def with_fields(self, parts: Iterable[Any]) -> Flow:
         return Flow._make([*parts, *self[4:]])
 
-    def rows(self, positions: Sequence[int]) -> "Flow":
+    def rows(self, positions: Sequence[int]) -> Flow:
         xp = self.velocity.__array_namespace__()
         return self.with_fields(xp.stack([part[k] for k in positions]) for part in self.by_field)
 

@@ -20,6 +20,7 @@ from solvers.model.expressions.monotone import core_of
 from solvers.model.model import Inputs
 from solvers.model.programs import compiled
 from solvers.model.scalar import Scalar
+from solvers.model.simulation.distributions import rising_root
 from solvers.model.space import Bounds
 from solvers.spec.fields import Floats
 
@@ -31,6 +32,9 @@ _WELL_PAST = 3
 _LINES, _SINGLE_PIVOTS = 48, 6
 _ALONG = np.r_[-(2.0 ** np.arange(40, -2, -0.5)), 0, 2.0 ** np.arange(-1.5, 40.5, 0.5)]  # in widths
 _ENDLESS = np.array([30, 100, 300, 1e9, 1e300])
+
+
+Lines = tuple[Sites, int, Floats, float, float, bool]  # all of a chart but its interest
 
 
 class Interest:
@@ -73,8 +77,9 @@ class Chart:
         axis, width = np.eye(landscape.size)[self.row], float(self.mode.widths[0, self.row])
         line = np.stack([self.mode.x[0], self.direction, axis])[..., None]
         shared = landscape.sample.model.inputs, landscape.shared[1], line, width, self.core_sense
-        free, log_volume = compiled(_Level(self.interest.core))(points.T, *shared)
-        return free.T, log_volume
+        own, others = np.split(points.T, [landscape.size])
+        free, log_volume = compiled(_Level(self.interest.core))(own, *shared)
+        return np.vstack([free, others]).T, log_volume
 
     def density(self, function: Height, with_volume: bool = True) -> Height:
         def charted(points: Floats) -> Floats:
@@ -89,20 +94,43 @@ class Chart:
     @property
     def start(self) -> Sites:
         """The mode, with its frame carried into these coordinates."""
+        return self.mode if self.is_plain else self._carried(self.mode, np.array([self.origin]))
+
+    @property
+    def lines(self) -> Lines:
+        return self.mode, self.row, self.direction, self.core_sense, self.sense, self.is_plain
+
+    def carried(self, sites: Sites) -> Sites:
+        """Return any peaks in these coordinates."""
         if self.is_plain:
-            return self.mode
-        x, frame, row = self.mode.x[0], self.mode.frame[0], self.row
-        along = self.direction * self.mode.widths[0, row]
-        slopes = _slopes(self.interest.core_at, x, np.vstack([along, frame.T]))
-        charted = frame - np.outer(self.direction, frame[row])
-        charted[row] = slopes[1:] / slopes[0] * along[row]
-        return self.mode._replace(frame=charted[None])
+            return sites
+        core, width = self.interest.core_at, float(self.mode.widths[0, self.row])
+        pivots = rising_root(
+            lambda pivots, own: heights(core, self._central(pivots)) - own,
+            np.full(len(sites.x), self.origin),
+            width,
+            core(sites.x),
+        )
+        return self._carried(sites, pivots)
+
+    @np.errstate(all="ignore")
+    def _carried(self, sites: Sites, pivots: Floats) -> Sites:
+        core, row, width = self.interest.core_at, self.row, self.mode.widths[0, self.row]
+        direction = np.pad(self.direction, (0, sites.x.shape[1] - len(self.direction)))
+        slopes = _slopes(core, sites.x[:, None], sites.frame.swapaxes(1, 2))
+        central = _slopes(core, self._central(pivots)[:, None], width * self.direction[None, None])
+        x = sites.x - (sites.x[:, [row]] - self.origin) * direction
+        frame = sites.frame - direction[:, None] * sites.frame[:, [row]]
+        x[:, row], frame[:, row] = pivots, slopes / central * width
+        return sites._replace(x=x, frame=frame)
+
+    @np.errstate(invalid="ignore")
+    def _central(self, pivots: Floats) -> Floats:
+        return self.mode.x[0] + np.nan_to_num((pivots - self.origin)[..., None] * self.direction)
 
     def value(self, pivots: Floats) -> Floats:
         """Return the interest at some places on the central line."""
-        with np.errstate(invalid="ignore"):
-            moves = np.nan_to_num((pivots - self.origin)[:, None] * self.direction)
-        return self.interest(self.mode.x[0] + moves)
+        return heights(self.interest, self._central(pivots))
 
     def end(self, way: float) -> float:
         """Return the interest's bound at one end of the pivot, which may be infinite."""

@@ -30,16 +30,16 @@ class Sites(NamedTuple):
     is_settled: np.ndarray
 
     @staticmethod
-    def along_axes(x: Floats, widths: Floats) -> "Sites":
+    def along_axes(x: Floats, widths: Floats) -> Sites:
         """Return starts for a climb."""
         frame, log_volume = widths[:, None] * np.eye(x.shape[1]), np.log(widths).sum(axis=1)
         return Sites(x, frame, log_volume, np.full(len(x), np.nan), np.zeros(len(x), dtype=bool))
 
     @staticmethod
-    def joined(parts: Sequence["Sites"]) -> "Sites":
+    def joined(parts: Sequence[Sites]) -> Sites:
         return Sites._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, lanes: Any) -> "Sites":
+    def take(self, lanes: Any) -> Sites:
         return Sites._make(part[lanes] for part in self)
 
     @property
@@ -55,7 +55,7 @@ class Sites(NamedTuple):
     def widths(self) -> Floats:
         return _length(self.frame)
 
-    def holding(self, rows: Any) -> tuple[Floats, "Sites"]:
+    def holding(self, rows: Any) -> tuple[Floats, Sites]:
         """Return the ridge along one coordinate, per width, and the sites with that one held."""
         lanes = np.arange(len(self.x))
         width = _length(row := self.frame[lanes, rows])

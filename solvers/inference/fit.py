@@ -36,7 +36,7 @@ class Fit:
         self._declared = Landscape(*parts, measure=model.bounds)
 
     @cached_property
-    def maximum(self) -> "Maximum | None":
+    def maximum(self) -> Maximum | None:
         """None if there is no mode to climb from."""
         if not self.modes.is_settled[0]:
             return None
@@ -49,20 +49,26 @@ class Fit:
         model, mode = self.sample.model, self.modes.take([0])
         if not mode.is_settled[0]:
             return model
-        # The declared coordinates may have no mode, as where a pole of the information takes it.
-        local = polished(self._declared, mode)
-        if not (local.is_settled[0] and np.all(np.abs(local.x - mode.x) < _NEAR * mode.widths)):
-            local = polished(self._landscape, mode)
-        theta = self._landscape.theta(local.x)
-        errors = (mode.widths.T / self.bounds.stretch(theta))[:, 0]
-        errors = np.minimum(
-            errors, np.minimum(theta - self.bounds.lower, self.bounds.upper - theta)[:, 0]
-        )
-        digits = _REFERENCE_DIGITS - np.floor(np.log10(errors)).astype(int)
-        rounded = np.array(list(map(round, theta[:, 0].tolist(), digits.tolist()))) + 0.0
-        return replace(
-            model, reference=np.where(np.isnan(model.reference), rounded, model.reference)
-        )
+        return with_reference(model, reference_points(self._landscape, self._declared, mode)[0])
+
+
+def with_reference(model: Model, point: Floats) -> Model:
+    return replace(model, reference=np.where(np.isnan(model.reference), point, model.reference))
+
+
+def reference_points(landscape: Landscape, declared: Landscape, modes: Sites) -> Floats:
+    """Return, in rows, the peaks of the density in the declared coordinates, rounded."""
+    local, size, bounds = polished(declared, modes), landscape.size, landscape.bounds
+    is_near = np.abs(local.x - modes.x)[:, :size] < _NEAR * modes.widths[:, :size]
+    # The declared coordinates may have no mode, as where a pole of the information takes it.
+    if (is_lost := ~(local.is_settled & is_near.all(axis=1))).any():
+        local.x[is_lost] = polished(landscape, modes.take(is_lost)).x
+    theta = landscape.theta(local.x)
+    errors = modes.widths.T[:size] / bounds.stretch(theta)
+    errors = np.minimum(errors, np.minimum(theta - bounds.lower, bounds.upper - theta))
+    digits = _REFERENCE_DIGITS - np.floor(np.log10(errors)).astype(int)
+    rounded = list(map(round, theta.ravel().tolist(), digits.ravel().tolist(), strict=True))
+    return np.reshape(rounded, theta.shape).T + 0.0
 
 
 class Maximum(NamedTuple):

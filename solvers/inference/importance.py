@@ -37,7 +37,7 @@ class Importance:
 
     @np.errstate(all="ignore")
     def nodes(self, function: Height, sites: Sites, levels: Sequence[int]) -> list[Nodes]:
-        counts = [_FIRST_POINTS * _PER_LEVEL**level for level in levels]
+        counts = [int(_FIRST_POINTS * _PER_LEVEL**level) for level in levels]
         scores = _scores(len(self._rows), self.replicates, max(counts), self._seed)
         knots = np.clip((scores - _SCORES[0]) / (_SCORES[1] - _SCORES[0]), 0, len(_SCORES) - 1.001)
         below, axes = knots.astype(int), np.arange(len(self._rows))

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from solvers.model.estimates import Estimates
 from solvers.model.likelihood.factors import Likelihood
 from solvers.model.likelihood.sample import Sample
 from solvers.model.model import Inputs, Model
-from solvers.model.points import Coordinate, Points
+from solvers.model.points import Points, scattered
 from solvers.model.programs import compiled
 from solvers.model.space import Bounds
 from solvers.priors.closed_form import Written
@@ -110,29 +111,40 @@ class Landscape:
 
     def theta(self, free: Floats) -> Floats:
         """Return the parameters, with the points last."""
-        return self.bounds.constrain(free.T)
+        return self.bounds.constrain(free.T[: self.size])
 
     def describe(self, free: Floats) -> str:
         return self.sample.model.describe(self.theta(free[None])[:, 0])
 
     def log_likelihood(self, free: Floats) -> Floats:
-        return self._place(free.T, *self.shared).log_likelihood
+        return self.placed(free).log_likelihood
+
+    def placed(self, free: Floats) -> Placement:
+        return self._place(free.T, *self.shared)
 
     def log_prior(self, free: Floats) -> Floats:
         """As a density of the parameters themselves."""
         return self._prior(self.theta(free), self.inputs, 1.0).value
 
-    @np.errstate(all="ignore")
     def __call__(self, free: Floats) -> Floats:
-        theta, log_likelihood, log_volume = self._place(free.T, *self.shared)
-        value, _, status, _ = self._prior(theta, self.inputs, 1.0)
-        is_zero = (value == -np.inf) & isinstance(self.density, Written)
-        total = (
-            log_likelihood + log_volume + np.where((status == Status.OK) | is_zero, value, np.nan)
-        )
-        total[total == np.inf] = np.nan
-        total[(log_likelihood == -np.inf) & ~np.isnan(log_volume)] = -np.inf
-        return total
+        placement = self.placed(free)
+        prior = self._prior(placement.theta, self.inputs, 1.0)
+        return log_posterior(placement, known_logs(self.density, prior))
+
+
+def known_logs(density: LogDensity, prior: Estimates) -> Any:
+    """Return a prior's log density, and NaN where it has none. In NumPy or JAX."""
+    is_zero = (prior.value == -np.inf) & isinstance(density, Written)
+    xp = prior.value.__array_namespace__()
+    return xp.where((prior.status == Status.OK) | is_zero, prior.value, np.nan)
+
+
+@np.errstate(all="ignore")
+def log_posterior(placement: Placement, log_prior: Any) -> Any:
+    (_, log_likelihood, log_volume), xp = placement, log_prior.__array_namespace__()
+    total = log_likelihood + log_volume + log_prior
+    is_impossible = (log_likelihood == -np.inf) & ~xp.isnan(log_volume)
+    return xp.where(is_impossible, -np.inf, xp.where(total == np.inf, np.nan, total))
 
 
 class Correction(NamedTuple):
@@ -157,9 +169,7 @@ class Target:
         self._offset += self.correction(centre[None]).log_ratio[0]
 
     def points(self, free: Floats) -> Points:
-        theta, labels = self.guide.theta(free), self.prior.model.space.labels
-        columns = (Coordinate(label, (row,), theta[row]) for row, label in enumerate(labels))
-        return Points(theta[:, 0], tuple(columns), is_grid=False)
+        return scattered(self.guide.theta(free), self.prior.model.space)
 
     def correction(self, free: Floats, is_rough: bool = False) -> Correction:
         prior, count = self.prior, len(free)

@@ -46,7 +46,7 @@ class InterestLimits:
         self._posterior, self.interest = posterior, Interest(posterior.target.guide, node)
 
     @cached_property
-    def _chart(self) -> Chart | None:
+    def chart(self) -> Chart | None:
         posterior, guide = self._posterior, self.interest.landscape
         row = row_of(self.interest.core.node, guide.sample.model.space)
         if row is not None:
@@ -56,11 +56,11 @@ class InterestLimits:
 
     def summary(self, levels: Floats) -> Summary:
         def begin(method: Method) -> Callable[[float], Summary]:
-            if method.is_sliced and self._chart:
-                return self._by_slices(self._chart, method.rule(self._chart.row), levels)
+            if method.is_sliced and self.chart:
+                return self._by_slices(self.chart, method.rule(self.chart.row), levels)
             return self._by_cloud(method.rule(None), levels)
 
-        has_chart = self._chart is not None
+        has_chart = self.chart is not None
         return integrate(self._posterior, begin, can_slice=has_chart, must_count=not has_chart)
 
     def _by_slices(self, chart: Chart, rule: Rule, levels: Floats) -> Callable[[float], Summary]:
@@ -101,9 +101,9 @@ class InterestLimits:
         Equal tails would exclude a bound whatever the data. The other entries are NaN.
         """
         floor = self._posterior.maximum.log_likelihood - ndtri((1 + confidence) / 2) ** 2 / 2
-        if self._chart is None:
+        if self.chart is None:
             return np.array([self._plausible_extreme(way, floor) for way in (-1, 1)])
-        chart = self._chart
+        chart = self.chart
         ways = chart.sense * np.array([-1.0, 1.0])
         ends = np.array([chart.end(way) for way in ways])
         is_bound = np.isfinite(ends)

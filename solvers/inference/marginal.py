@@ -67,7 +67,7 @@ def scales(values: Floats, landmarks: Floats) -> tuple[float, Floats]:
     return spread, error_scale(values, landmarks[1], spread)
 
 
-def error_scale(values: Floats, median: float, spread: float) -> Floats:
+def error_scale(values: Floats, median: Floats | float, spread: Floats | float) -> Floats:
     return np.maximum(spread, np.abs(values - median) / _FAR)
 
 

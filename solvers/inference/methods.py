@@ -1,22 +1,21 @@
 """The ways to integrate a posterior, the most exact first."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from solvers.inference.chains import Chains
 from solvers.inference.climb import Sites
 from solvers.inference.importance import Importance
+from solvers.inference.landscape import Landscape
 from solvers.inference.nested import Nested
 from solvers.inference.nodes import Rule, Unreliable
 from solvers.inference.posterior import QUADRATURE_TOLERANCE, Posterior
 from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats
 
-T = TypeVar("T")
-
-_FEW = 4  # parameters, for quadrature
+FEW = 4  # parameters, for quadrature
 _COUNTING_TOLERANCES = (QUADRATURE_TOLERANCE, 1e-2)
 _IMPORTANCE_TOLERANCES, _NUTS_TOLERANCES = (5e-3, 3e-2), (0.1, 0.2)
 _BEYOND_NUTS = 0.02
@@ -29,7 +28,7 @@ class Method(NamedTuple):
     tolerances: Sequence[float]  # to try in turn, if the request has none
 
 
-def integrate(
+def integrate[T](
     posterior: Posterior,
     begin: Callable[[Method], Callable[[float], T]],
     can_slice: bool,
@@ -58,8 +57,8 @@ def integrate(
 
 def spanning_points(posterior: Posterior) -> Floats:
     """Return points that cover the posterior, out to its far tails."""
-    guide, rows = posterior.target.guide, _free_rows(posterior, None)
-    if guide.size <= _FEW:
+    guide, rows = posterior.target.guide, free_rows(posterior.target.guide, None)
+    if guide.size <= FEW:
         return (
             Nested(rows, min(posterior.target.smallest_tail, 1e-2))
             .nodes(guide, posterior.mode, [-1])[0]
@@ -72,15 +71,15 @@ def _methods(posterior: Posterior, can_slice: bool, must_count: bool) -> Iterato
     guide, tail = posterior.target.guide, posterior.target.smallest_tail
 
     def nested(held: int | None) -> Rule:
-        return Nested(_free_rows(posterior, held), tail if held is None else 1.0)
+        return Nested(free_rows(guide, held), tail if held is None else 1.0)
 
     def importance(held: int | None) -> Rule:
-        return Importance(_free_rows(posterior, held), guide.is_bounded, posterior.seed)
+        return Importance(free_rows(guide, held), guide.is_bounded, posterior.seed)
 
     def chains(_: int | None) -> Rule:
         return Chains(guide, Sites.joined([posterior.mode, posterior.rivals]), posterior.seed)
 
-    if guide.size <= _FEW:
+    if guide.size <= FEW:
         tolerances = _COUNTING_TOLERANCES if must_count else [QUADRATURE_TOLERANCE]
         yield Method("quadrature", nested, can_slice, tolerances)
         return
@@ -93,7 +92,7 @@ def _methods(posterior: Posterior, can_slice: bool, must_count: bool) -> Iterato
         yield Method("NUTS", chains, False, _NUTS_TOLERANCES)
 
 
-def _free_rows(posterior: Posterior, held: int | None) -> list[int]:
+def free_rows(guide: Landscape, held: int | None) -> list[int]:
     """A bounded parameter goes first: often it is a scale, given which the rest are near normal."""
-    order = np.argsort(~posterior.target.guide.is_bounded, kind="stable")
+    order = np.argsort(~guide.is_bounded, kind="stable")
     return [int(row) for row in order if row != held]

@@ -16,7 +16,7 @@ from solvers.model.space import Bounds
 from solvers.spec.fields import Floats
 
 _FIRST_PLACES = SPACING * np.arange(-10, 11)
-_WIDE_PLACES = SPACING / 8 * np.arange(-200, 201)
+_WIDE_PLACES = np.linspace(-25 * SPACING, 25 * SPACING, 401)
 _TRIED = np.r_[0, (10.0 ** np.arange(-12, 13) * np.array([[1], [-1]])).ravel()]
 _NODES_AT_ONCE = 2**16
 _CLOUD = "cloud"

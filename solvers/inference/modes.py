@@ -57,7 +57,8 @@ def polished(landscape: Landscape, sites: Sites) -> Sites:
 def has_escaped(landscape: Landscape, sites: Sites) -> np.ndarray:
     """Whether a lane has run to the end of floating point, in its place or in its width."""
     farthest = np.where(sites.is_settled, FARTHEST_LOG / 2, _FAR_AND_CLIMBING)[:, None]
-    is_far = landscape.is_bounded & (np.abs(sites.x) + sites.widths > farthest)
+    reach = (np.abs(sites.x) + sites.widths)[:, : landscape.size]
+    is_far = landscape.is_bounded & (reach > farthest)
     return np.asarray(is_far.any(axis=1) | is_unresolved(landscape, sites))
 
 
@@ -65,7 +66,7 @@ def has_escaped(landscape: Landscape, sites: Sites) -> np.ndarray:
 def is_unresolved(landscape: Landscape, sites: Sites) -> np.ndarray:
     """Whether a peak is narrower than rounding, in a coordinate that is not held."""
     theta = landscape.theta(sites.x)
-    widths = sites.widths / landscape.bounds.stretch(theta).T
+    widths = sites.widths[:, : landscape.size] / landscape.bounds.stretch(theta).T
     return np.asarray((widths > _UNRESOLVED * np.abs(theta.T)).sum(axis=1) < sites.directions)
 
 

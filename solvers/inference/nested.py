@@ -101,10 +101,12 @@ class Nested:
     method, caution = "quadrature", 1.0
     first_levels, slowness = (1, 0), 0.0
 
-    def __init__(self, rows: Sequence[int], smallest_tail: float = 1.0) -> None:
+    def __init__(
+        self, rows: Sequence[int], smallest_tail: float = 1.0, replicates: int = 3
+    ) -> None:
         """`rows` are the coordinates to integrate over, the outermost first."""
         self._rows, self._depth = rows, _FIRST_DEPTH + np.log(smallest_tail)
-        self.replicates = 3 if rows else 1
+        self.replicates = replicates if rows else 1
 
     @np.errstate(all="ignore")
     def nodes(self, function: Height, sites: Sites, levels: Sequence[int]) -> list[Nodes]:

@@ -21,10 +21,10 @@ class Nodes(NamedTuple):
     is_rim: np.ndarray  # the last before what is left out, and so a measure of that
 
     @staticmethod
-    def joined(parts: Sequence["Nodes"]) -> "Nodes":
+    def joined(parts: Sequence[Nodes]) -> Nodes:
         return Nodes._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, chosen: np.ndarray) -> "Nodes":
+    def take(self, chosen: np.ndarray) -> Nodes:
         return Nodes._make(part[chosen] for part in self)
 
 

@@ -14,12 +14,15 @@ from solvers.priors.closed_form import Written, by_rule
 from solvers.priors.prior import Prior
 from solvers.spec.errors import Refusal, listed, pointer_to
 from solvers.spec.families import Domain
+from solvers.spec.fields import Floats
 from solvers.spec.priors import LocalSpec, PredictiveSpec, RuleSpec
 
 
 class Improper(Refusal):
+    moves: Floats | None = None  # the way in which each parameter escapes, if they do
+
     @staticmethod
-    def since(cause: str, pointer: str = "/prior") -> "Improper":
+    def since(cause: str, pointer: str = "/prior") -> Improper:
         return Improper("improper_posterior", f"The posterior is improper: {cause}", pointer)
 
 
@@ -67,7 +70,9 @@ def improper(fit: Fit, target: Target, divergence: Divergence) -> Improper:
     is_tilted = isinstance(spec, LocalSpec) or (isinstance(spec, PredictiveSpec) and spec.local)
     if is_tilted and not getattr(spec, "tempered", False):
         remedy += ' A tilt with "tempered": true is bounded.'
-    return Improper.since(f"its integral diverges as {ways}. {remedy}")
+    refusal = Improper.since(f"its integral diverges as {ways}. {remedy}")
+    refusal.moves = divergence.moves
+    return refusal
 
 
 def _remedy(fit: Fit, target: Target) -> str:

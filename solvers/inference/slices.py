@@ -1,12 +1,11 @@
 """The marginal density of the interest: an integral over the other coordinates on each slice."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from solvers.inference.chart import Chart
 from solvers.inference.climb import Sites, best_of, climb
 from solvers.inference.curve import masses_at
+from solvers.inference.integrals import integrals_of, ratios_of
 from solvers.inference.landscape import Target
 from solvers.inference.marginal import GAP, PRIOR, SPACING, Heights
 from solvers.inference.nested import march, stretched, unstretched
@@ -19,16 +18,6 @@ _GUIDE, _RATIO = "guide", "ratio"
 _MOST_COSTLY = 100_000  # values of the prior, past which they are not multiplied again
 _WELL_KNOWN, _LEFT_ALONE = 0.95, 0.2
 _DEPTH = 1e-5  # of the last slice's mass, relative to the smallest tail
-
-
-class _Integrals(NamedTuple):
-    """With the slices last."""
-
-    log_mass: Floats
-    deviations: Floats
-    rim: Floats
-    gap: Floats
-    error: Floats
 
 
 class Slices:
@@ -62,7 +51,9 @@ class Slices:
     @property
     @np.errstate(all="ignore")
     def heights(self) -> Heights:
-        guide, ratio, order = self._guide_integrals(), self._ratios(), np.argsort(self._places)
+        count, order = len(self._places), np.argsort(self._places)
+        guide = integrals_of(self._nodes[_GUIDE], self.rule, count)
+        ratio = ratios_of(self._nodes[_RATIO], self._filled(), self.rule, count)
         logs = guide.log_mass + ratio.log_mass + np.log(stretched(self._places)[1])
         logs = np.where(np.isfinite(self._sites.height), logs, self._sites.height)
         deviations = {_GUIDE: guide.deviations, _RATIO: ratio.deviations, GAP: ratio.gap[None]}
@@ -163,21 +154,6 @@ class Slices:
         free = self.chart.place(nodes.x)[0] if len(nodes.x) else nodes.x
         return weigh(self._target, nodes._replace(x=free), log_shares)
 
-    def _sums(self, nodes: Nodes, weights: Floats) -> Floats:
-        shape = self.rule.replicates, len(self._places)
-        cells = nodes.replicate * shape[1] + nodes.site
-        return np.asarray(np.bincount(cells, weights, shape[0] * shape[1]), float).reshape(shape)
-
-    def _guide_integrals(self) -> _Integrals:
-        nodes = self._nodes[_GUIDE]
-        weights, log_unit = scaled_weights(nodes.log_weight, nodes.site, len(self._places))
-        sums, rim = (self._sums(nodes, each) for each in (weights, weights * nodes.is_rim))
-        mean, nothing = sums.mean(axis=0), np.zeros(len(self._places))
-        deviations = self.rule.caution * (sums / mean - 1)
-        return _Integrals(
-            log_unit + np.log(mean), deviations, rim.mean(axis=0) / mean, nothing, nothing
-        )
-
     def _filled(self) -> Weighed:
         """Where the prior has fallen below its stand-in, do not let a gap in it lift it again."""
         nodes, found, count = self._nodes[_RATIO], self._weighed, len(self._places)
@@ -196,24 +172,4 @@ class Slices:
         fill += min(last, 0) * np.maximum(self._places - places[-1], 0)
         return found._replace(
             log_weight=found.log_weight + is_gap * np.minimum(fill, 0)[nodes.site]
-        )
-
-    def _ratios(self) -> _Integrals:
-        nodes, found, count = self._nodes[_RATIO], self._filled(), len(self._places)
-        plain, plain_unit = scaled_weights(nodes.log_weight, nodes.site, count)
-        weights, unit = scaled_weights(found.log_weight, nodes.site, count)
-        sums, plain_sums = self._sums(nodes, weights), self._sums(nodes, plain)
-        mean, plain_mean = sums.mean(axis=0), plain_sums.mean(axis=0)
-
-        def share(factor: Floats, of: Floats = weights) -> Floats:
-            return np.asarray(
-                np.bincount(nodes.site, of * factor, count) / np.bincount(nodes.site, of, count)
-            )
-
-        return _Integrals(
-            np.nan_to_num(unit - plain_unit + np.log(mean / plain_mean), posinf=0, neginf=0),
-            self.rule.caution * (sums / mean - plain_sums / plain_mean),
-            np.abs(share(nodes.is_rim) - share(nodes.is_rim, plain)),
-            share(found.status != 0),
-            share(found.error),
         )

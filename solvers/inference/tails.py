@@ -37,7 +37,7 @@ class Ridges:
         self.widths, self.is_log = ridge[lanes, rows], is_log
         self.heading = ridge * (signs / self.widths)[:, None]  # per unit of distance
         self.axes = np.eye(mode.x.shape[1])[rows] * signs[:, None]
-        self.distances = _distances(self.widths, is_log)  # (steps, lanes), NaN past the last
+        self.distances = survey_distances(self.widths, is_log)  # (steps, lanes), NaN past the last
         self.is_active = np.ones(len(rows), dtype=bool)
 
     def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
@@ -64,7 +64,7 @@ class Ridges:
         return np.vstack([np.zeros_like(self.widths), self.distances[:-1]])
 
 
-def _distances(widths: Floats, is_log: np.ndarray) -> Floats:
+def survey_distances(widths: Floats, is_log: np.ndarray) -> Floats:
     steps = [np.where(is_log, np.minimum(_FIRST_STEP * widths, 4), _FIRST_STEP * widths)]
     last = np.where(is_log, _FARTHEST_LOG, _FARTHEST_WIDTHS * widths)
     while (steps[-1] < last).any():
@@ -101,7 +101,7 @@ def find_divergence(target: Target, mode: Sites) -> Divergence | None:
     for heavy in survey.places[corrected > 0]:
         if divergence := runaway(guide, mode, heavy):
             return divergence
-    for lane in np.flatnonzero(_fails_to_decay(corrected, survey.is_far)):
+    for lane in np.flatnonzero(fails_to_decay(corrected, survey.is_far)):
         before, last = survey.places[np.isfinite(corrected[:, lane]), lane][-2:]
         return _divergence(last - before, rows[lane], mode, guide.is_bounded)
 
@@ -109,7 +109,7 @@ def find_divergence(target: Target, mode: Sites) -> Divergence | None:
         rises, is_asked = np.full(spans.shape, np.nan), np.isfinite(lines).all(axis=-1)
         if is_asked.any():
             rises[is_asked] = guide(lines[is_asked]) + (spans + growth)[is_asked]
-        for lane in np.flatnonzero(_fails_to_decay(rises, counts)):
+        for lane in np.flatnonzero(fails_to_decay(rises, counts)):
             steps = np.flatnonzero(np.isfinite(rises[:, lane]))[-2:]
             pair = mode.holding(rows[lane])[1].take([0, 0])._replace(x=lines[steps, lane])
             if _stays_heavy(target, pair, float(np.diff(spans[steps, lane])[0])):
@@ -126,8 +126,11 @@ def _surveyed(guide: Landscape, mode: Sites, ridges: Ridges) -> _Survey:
         masses[step, lanes] = np.where(is_unresolved(guide, sites), np.nan, shares)[lanes]
         volumes[step, lanes], places[step, lanes] = sites.log_volume[lanes], sites.x[lanes]
         ridges.is_active &= masses[step] > -_FADED
-    is_far = distances >= np.where(ridges.is_log, _FAR_LOG, _FAR_WIDTHS * ridges.widths)
-    return _Survey(masses, volumes, places, is_far)
+    return _Survey(masses, volumes, places, are_far(distances, ridges.widths, ridges.is_log))
+
+
+def are_far(distances: Floats, widths: Floats, is_log: np.ndarray) -> np.ndarray:
+    return np.asarray(distances >= np.where(is_log, _FAR_LOG, _FAR_WIDTHS * widths))
 
 
 def _lines(
@@ -178,7 +181,7 @@ def _corrected(target: Target, masses: Floats, places: Floats) -> Floats:
     for _ in range(2):
         found = target.correction(places[wanted], is_rough=True)
         ratios[wanted] = np.where(found.status == 0, found.log_ratio, np.nan)
-        is_doubtful = _fails_to_decay(masses + ratios, np.isfinite(masses))
+        is_doubtful = fails_to_decay(masses + ratios, np.isfinite(masses))
         wanted = np.isfinite(masses) & ~wanted & is_doubtful
     # Where the prior has no value the stand-in speaks for it, but not beyond a valley.
     last, is_joined = np.zeros(masses.shape[1]), np.ones(masses.shape[1], dtype=bool)
@@ -189,7 +192,7 @@ def _corrected(target: Target, masses: Floats, places: Floats) -> Floats:
     return masses + ratios
 
 
-def _fails_to_decay(masses: Floats, is_far: np.ndarray) -> np.ndarray:
+def fails_to_decay(masses: Floats, is_far: np.ndarray) -> np.ndarray:
     """Compare the last two steps of each lane that have a value."""
     is_known, lanes = np.isfinite(masses), np.arange(masses.shape[1])
     before, last = np.argsort(is_known, axis=0, kind="stable")[-2:]

@@ -20,7 +20,7 @@ class Weighed(NamedTuple):
     status: np.ndarray  # of the prior
 
     @staticmethod
-    def joined(parts: Sequence["Weighed"]) -> "Weighed":
+    def joined(parts: Sequence[Weighed]) -> Weighed:
         return Weighed._make(map(np.concatenate, zip(*parts, strict=True)))
 
     @property

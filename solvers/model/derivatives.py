@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,17 +18,15 @@ from solvers.model.structure import Group, Structure
 from solvers.model.terms import Term
 from solvers.model.tiles import Matrix, Vector
 
-Tree = TypeVar("Tree")
 
-
-def along(function: Callable[[Values], Tree], values: Values, direction: Values) -> Tree:
+def along[Tree](function: Callable[[Values], Tree], values: Values, direction: Values) -> Tree:
     """Return the derivative in one direction. Names outside it cost nothing."""
     moving = {name: values[name] for name in direction}
     tangent = {name: jnp.broadcast_to(direction[name], moving[name].shape) for name in moving}
     return jax.jvp(lambda moved: function({**values, **moved}), (moving,), (tangent,))[1]
 
 
-def along_group(function: Callable[[Values], Tree], values: Values, group: Group) -> Tree:
+def along_group[Tree](function: Callable[[Values], Tree], values: Values, group: Group) -> Tree:
     """Return the derivatives along each parameter of a group, on a new first axis.
 
     One pass serves every block, since no row depends on two of them.

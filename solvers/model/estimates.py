@@ -21,26 +21,26 @@ class Estimates(NamedTuple):
     foot: Any = None  # (parameters, points), where a characteristic was followed
 
     @staticmethod
-    def blank(count: int) -> "Estimates":
+    def blank(count: int) -> Estimates:
         return Estimates(np.empty(count), np.empty(count), np.empty(count, dtype=np.int8))
 
     @staticmethod
-    def joined(parts: Sequence["Estimates"]) -> "Estimates":
+    def joined(parts: Sequence[Estimates]) -> Estimates:
         if len(parts) == 1:
             return parts[0]
         columns = zip(*parts, strict=True)
         return Estimates(*(None if c[0] is None else np.concatenate(c, axis=-1) for c in columns))
 
-    def put(self, positions: Any, part: "Estimates") -> None:
+    def put(self, positions: Any, part: Estimates) -> None:
         for whole, piece in zip(self, part, strict=True):
             if whole is not None:
                 whole[..., positions] = piece
 
-    def plus(self, other: "Estimates") -> "Estimates":
+    def plus(self, other: Estimates) -> Estimates:
         status = first_failure(self.status, other.status)
         return Estimates(self.value + other.value, self.error + other.error, status, self.foot)
 
-    def within(self, tolerance: Any) -> "Estimates":
+    def within(self, tolerance: Any) -> Estimates:
         """Return these with NaN, and a cause, wherever the value is not known to be good."""
         xp = self.value.__array_namespace__()
         good = xp.isfinite(self.value) & (self.error <= tolerance)

@@ -73,7 +73,7 @@ class Inexact:
             noise = jnp.maximum(noise, jnp.where(error > 0, ratios, 0).max(axis=(0, 1, 2)))
         return noise + self._common_noise
 
-    def restricted(self, keep: Sequence[np.ndarray]) -> "Inexact":
+    def restricted(self, keep: Sequence[np.ndarray]) -> Inexact:
         """Return a principal submatrix, from flags of shape (group, blocks or 1) for each group.
 
         A group that is kept in part keeps its shape, with the identity in place of the rest.
@@ -104,7 +104,7 @@ class Inexact:
         parts = part(self.matrix, 1.0), uncertainty, part(self._error, 0.0)
         return Inexact(groups, *parts, self._common_noise)
 
-    def by_block(self, blocks: int, points: int) -> "Inexact":
+    def by_block(self, blocks: int, points: int) -> Inexact:
         """Where every group is per block, give each block's matrix as if it were another point."""
 
         def apart(tile: Array) -> Array:

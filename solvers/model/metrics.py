@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import jax.numpy as jnp
 from jax import Array
@@ -15,7 +15,6 @@ from solvers.model.special import ROUNDING
 from solvers.model.tangents import Rule, Tangent, rule_numbers
 from solvers.spec.status import Status
 
-KeyT = TypeVar("KeyT")
 ByArgument = dict[int, Array]  # each ends in the axes (rows, points or 1)
 
 
@@ -70,7 +69,7 @@ class Entrywise:
 
     def at(
         self, shape: Shape, values: Values, varying: Sequence[int], with_slopes: bool
-    ) -> "_LocalEntries":
+    ) -> _LocalEntries:
         entries = {(a, b): node for (a, b), node in self.entries if a in varying and b in varying}
         rule = self.rule
         tangent = Tangent(rule, self.inputs, values, varying, with_slopes) if rule else None
@@ -133,7 +132,7 @@ class _LocalEntries:
         return status.reshape(-1, status.shape[-1]).max(axis=0)
 
 
-def add_to(parts: dict[KeyT, Array], key: KeyT, part: Array) -> None:
+def add_to[KeyT](parts: dict[KeyT, Array], key: KeyT, part: Array) -> None:
     """Add to a sparse array, whose absent parts are zero."""
     parts[key] = parts[key] + part if key in parts else part
 

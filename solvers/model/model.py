@@ -33,11 +33,11 @@ class Inputs(NamedTuple):
     upper: Array
     reference: Array
 
-    def with_constants(self, constants: Mapping[str, Floats]) -> "Inputs":
+    def with_constants(self, constants: Mapping[str, Floats]) -> Inputs:
         columns = jax.device_put({name: value[..., None] for name, value in constants.items()})
         return self._replace(constants=self.constants | columns)
 
-    def with_reference(self, reference: Floats) -> "Inputs":
+    def with_reference(self, reference: Floats) -> Inputs:
         return self._replace(reference=jax.device_put(reference[:, None]))
 
 
@@ -90,12 +90,12 @@ class Model:
         columns = jax.device_put((self.bounds.lower, self.bounds.upper, self.reference[:, None]))
         return Inputs({}, *columns).with_constants(self.constants)
 
-    def with_constants(self, constants: Mapping[str, Floats]) -> "Model":
+    def with_constants(self, constants: Mapping[str, Floats]) -> Model:
         shapes = tuple((name, value.shape) for name, value in constants.items())
         formulas = replace(self.formulas, constants=self.formulas.constants + shapes)
         return replace(self, formulas=formulas, constants={**self.constants, **constants})
 
-    def with_conditions(self, conditions: Iterable[Condition]) -> "Model":
+    def with_conditions(self, conditions: Iterable[Condition]) -> Model:
         every = (*self.formulas.conditions, *conditions)
         return replace(self, formulas=replace(self.formulas, conditions=every))
 

@@ -56,14 +56,14 @@ class Points:
         values = [coordinate.values for coordinate in self.coordinates]
         return np.meshgrid(*values, indexing="ij", sparse=True) if self.is_grid else values
 
-    def at(self, positions: Positions) -> "Points":
+    def at(self, positions: Positions) -> Points:
         """Return the points at flat positions, as a list."""
         on_grid = self.is_grid and self.coordinates
         along = np.unravel_index(positions, self.shape) if on_grid else repeat(positions)
         pairs = zip(self.coordinates, along, strict=False)
         return Points(self.fixed, tuple(replace(c, values=c.values[i]) for c, i in pairs), False)
 
-    def select(self, axis: int, keep: slice | NDArray[np.bool_]) -> "Points":
+    def select(self, axis: int, keep: slice | NDArray[np.bool_]) -> Points:
         """Return the points at which one coordinate takes the kept values."""
         coordinates = tuple(
             replace(c, values=c.values[keep]) if position == axis or not self.is_grid else c
@@ -71,7 +71,7 @@ class Points:
         )
         return replace(self, coordinates=coordinates)
 
-    def pieces(self, most: int) -> Iterator["Points"]:
+    def pieces(self, most: int) -> Iterator[Points]:
         """Yield sets of at most `most` points that, joined in order, give the flat order."""
         if self.size <= most:
             yield self
@@ -84,21 +84,28 @@ class Points:
             yield from self.select(axis, slice(start, start + step)).pieces(most)
 
 
-def read_grid(grid: Mapping[str, GridEntry], space: Space, bounds: Bounds) -> Points:
+def scattered(theta: Floats, space: Space) -> Points:
+    columns = (Coordinate(label, (row,), theta[row]) for row, label in enumerate(space.labels))
+    return Points(theta[:, 0], tuple(columns), is_grid=False)
+
+
+def read_grid(
+    grid: Mapping[str, GridEntry], space: Space, bounds: Bounds, field: str = "grid"
+) -> Points:
     fixed = np.full(space.size, np.nan)
-    rows = every_row_by_key(grid, space, "grid")
+    rows = every_row_by_key(grid, space, field)
     axes: dict[str, RangeAxis | ListAxis] = {}
     for key, entry in grid.items():
         if not isinstance(entry, np.ndarray):
             axes[key] = entry
         elif entry.ndim == 1 and not space.shapes.get(key):
             axes[key] = ListAxis(values=entry)
-    limits.require_within(len(axes), limits.AXES, "axes", "Use `points`.", "/grid")
-    _require_few(math.prod(axis.num for axis in axes.values()), "/grid")
+    limits.require_within(len(axes), limits.AXES, "axes", "Use fewer.", pointer_to(field))
+    _require_few(math.prod(axis.num for axis in axes.values()), pointer_to(field))
 
     coordinates = []
     for key, entry in grid.items():
-        pointer = pointer_to("grid", key)
+        pointer = pointer_to(field, key)
         if key in axes:
             coordinates.append(Coordinate(key, rows[key], axes[key].values))
             require_inside(coordinates[-1], bounds, pointer)

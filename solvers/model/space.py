@@ -3,15 +3,13 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from jax import Array
 
 from solvers.model.expressions.graph import Shape
 from solvers.spec.fields import Floats
-
-ArrayT = TypeVar("ArrayT", Array, Floats)
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Space:
     def size(self) -> int:
         return len(self.labels)
 
-    def split(self, theta: ArrayT) -> dict[str, ArrayT]:
+    def split[ArrayT: (Array, Floats)](self, theta: ArrayT) -> dict[str, ArrayT]:
         """Name the parts of an array whose first axis runs over the flat parameters."""
         return {
             name: theta[place.start : place.stop] if self.shapes[name] else theta[place.start]
@@ -73,7 +71,7 @@ class Bounds:
         return np.isfinite(self.lower) | np.isfinite(self.upper)
 
     @np.errstate(all="ignore")
-    def unconstrain(self, theta: ArrayT) -> ArrayT:
+    def unconstrain[ArrayT: (Array, Floats)](self, theta: ArrayT) -> ArrayT:
         xp: Any = theta.__array_namespace__()
         has_lower, has_upper = xp.isfinite(self.lower), xp.isfinite(self.upper)
         above = xp.where(has_lower, theta - self.lower, 1)
@@ -81,7 +79,7 @@ class Bounds:
         return xp.where(has_lower | has_upper, xp.log(above / below), theta)
 
     @np.errstate(all="ignore")
-    def constrain(self, free: ArrayT) -> ArrayT:
+    def constrain[ArrayT: (Array, Floats)](self, free: ArrayT) -> ArrayT:
         xp: Any = free.__array_namespace__()
         has_lower, has_upper = xp.isfinite(self.lower), xp.isfinite(self.upper)
         # No branch may overflow where it is not taken, or a gradient would be NaN.
@@ -93,7 +91,7 @@ class Bounds:
         return xp.where(from_lower, lower + gap, xp.where(has_upper, upper - gap, free))
 
     @np.errstate(all="ignore")
-    def stretch(self, theta: ArrayT) -> ArrayT:
+    def stretch[ArrayT: (Array, Floats)](self, theta: ArrayT) -> ArrayT:
         """Return the derivative of the unconstrained coordinates."""
         xp: Any = theta.__array_namespace__()
         slope = 1 / (theta - self.lower) + 1 / (self.upper - theta)

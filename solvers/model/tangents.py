@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,6 @@ from solvers.model.expressions.graph import Node
 from solvers.model.programs import unfused
 from solvers.spec.status import Status
 
-Tree = TypeVar("Tree")
 Tensor = dict[tuple[int, ...], Array]  # symmetric: positions are in rising order, without zeros
 # Few enough on a CPU to stay in cache, and to wait for few stragglers.
 _LANES_PER_PASS, _LANES_PER_GPU_PASS = 32, 2**15
@@ -94,7 +93,7 @@ def _run(rule: Rule, varying: Sequence[int], moving: list[int], inputs: list[Arr
     return outcome, {a: {p: s[i] for p, s in slopes.items()} for i, a in enumerate(moving)}
 
 
-def in_passes(run: Callable[[list[Array]], Tree], inputs: list[Array]) -> Tree:
+def in_passes[Tree](run: Callable[[list[Array]], Tree], inputs: list[Array]) -> Tree:
     """Run a costly function of flat lanes on arrays that broadcast."""
     full = jnp.broadcast_arrays(*inputs)
     lanes = full[0].size

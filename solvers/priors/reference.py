@@ -1,7 +1,7 @@
 """The reference point, and the fixed probes around it."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from solvers.spec.fields import Floats
 from solvers.spec.priors import ResolvedPrior
 from solvers.spec.status import Status
 
-Spec = TypeVar("Spec", bound=ResolvedPrior)
 # Gives the status of the model and the interest, and the rounding noise, at columns of theta.
 Regularity = Callable[[Floats], tuple[np.ndarray, Floats]]
 
@@ -40,13 +39,15 @@ def given_reference(spec: ResolvedPrior, model: Model) -> Floats:
     return given
 
 
-def resolved_reference(spec: Spec, model: Model, regularity: Regularity) -> tuple[Spec, Floats]:
+def resolved_reference[Spec: ResolvedPrior](
+    spec: Spec, model: Model, regularity: Regularity
+) -> tuple[Spec, Floats]:
     """Return the reference, and the prior's echo with it filled in."""
     reference = find_reference(model, given_reference(spec, model), regularity)
     return echoed(spec, model, reference), reference
 
 
-def echoed(spec: Spec, model: Model, reference: Floats) -> Spec:
+def echoed[Spec: ResolvedPrior](spec: Spec, model: Model, reference: Floats) -> Spec:
     """Return the prior with this reference, less any NaN in it."""
     named = {name: np.array(value) for name, value in model.named(reference).items()}
     if np.isnan(reference).any():

@@ -1,9 +1,10 @@
 """The questions. Routes, the command and notebooks all go through `ask`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from solvers.questions.check import CheckPlan
+from solvers.questions.coverage.plan import CoveragePlan
 from solvers.questions.existence import ExistencePlan
 from solvers.questions.information import InformationPlan
 from solvers.questions.plan import Plan
@@ -13,6 +14,7 @@ from solvers.questions.prior import PriorPlan
 from solvers.spec.answers import Answer
 from solvers.spec.requests import (
     CheckRequest,
+    CoverageRequest,
     ExistenceRequest,
     InformationRequest,
     PosteriorRequest,
@@ -30,14 +32,22 @@ _PLANS: dict[type[Request], Callable[[Any], Plan[Any, Any]]] = {
     ExistenceRequest: ExistencePlan,
     PosteriorRequest: PosteriorPlan,
     PredictRequest: PredictPlan,
+    CoverageRequest: CoveragePlan,
 }
+
+
+def plan_for(request: Request) -> Plan[Any, Any]:
+    return _PLANS[type(request)](request)
 
 
 def ask(request: Request, progress: Progress = lambda done, total: None) -> Answer:
     """Answer a request, or raise a `Refusal`."""
-    plan = _PLANS[type(request)](request)
-    chunks, parts = plan.chunks(), []
-    for done, chunk in enumerate(chunks):
-        progress(done, len(chunks))
-        parts.append(plan.run(chunk))
-    return plan.combine(parts)
+    plan = plan_for(request)
+    chunks = plan.chunks()
+
+    def parts() -> Iterator[Any]:
+        for done, chunk in enumerate(chunks):
+            progress(done, len(chunks))
+            yield plan.run(chunk)
+
+    return plan.combine(parts())

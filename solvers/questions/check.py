@@ -1,6 +1,6 @@
 """How far is a prior from matching, and what does that do to the coverage?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -69,8 +69,8 @@ class CheckPlan(PointwisePlan):
 
         return self._prior.settle(attempt, chunk.theta(), self._request.tolerance)
 
-    def combine(self, parts: Sequence[Estimates]) -> CheckAnswer:
-        request, estimates = self._request, Estimates.joined(parts)
+    def combine(self, parts: Iterable[Estimates]) -> CheckAnswer:
+        request, estimates = self._request, Estimates.joined(list(parts))
         spec, levels = self._spec, np.array(self._levels or [])[:, None]
         warnings = [*self._prior.warnings_at(self.points), *self._criterion.warnings]
         warnings = list(dict.fromkeys(warnings))

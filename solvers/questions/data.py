@@ -1,7 +1,8 @@
 """What the questions with data have in common."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,34 +21,40 @@ from solvers.spec.fields import Floats
 from solvers.spec.priors import ResolvedPrior, RuleSpec, SolvedSpec
 from solvers.spec.requests import DataRequest
 
-AnswerT = TypeVar("AnswerT", bound=DataAnswer)
 
-
-class DataPlan(Generic[AnswerT]):
+class DataPlan[AnswerT: DataAnswer]:
     """One chunk, since each step of a posterior depends on the last."""
 
     def __init__(self, request: DataRequest) -> None:
         self.request, self._notes = request, list[str]()
         self.sample = read_sample(request.model, request.data, request.censored)
-        tail = (1 - request.confidence) / 2
-        self.levels = np.array([*request.levels, tail, 1 - tail])
+        self.levels = with_interval(request.levels, request.confidence)
+        self.prepared: ResolvedPrior | None = None  # the first prior that was found to exist
         numbers, remedy = request.draws * self.sample.model.space.size, "Ask for fewer."
         limits.require_within(
             numbers, limits.DRAWN_NUMBERS, "numbers in the draws", remedy, "/draws"
         )
+
+    @cached_property
+    def fit(self) -> Fit:
+        return Fit(self.sample)
 
     def chunks(self) -> list[None]:
         return [None]
 
     @with_one_blas_thread
     def run(self, chunk: None) -> AnswerT:
-        self.fit = Fit(self.sample)
         return self.answer()
 
-    def combine(self, parts: Sequence[AnswerT]) -> AnswerT:
-        return parts[0]
+    def combine(self, parts: Iterable[AnswerT]) -> AnswerT:
+        (answer,) = parts
+        return answer
 
     def answer(self) -> AnswerT:
+        raise NotImplementedError
+
+    def chosen_posterior(self) -> Posterior:
+        """Return that under the request's prior, or else the default one."""
         raise NotImplementedError
 
     def limits_under(self, posterior: Posterior) -> Limits:
@@ -55,6 +62,7 @@ class DataPlan(Generic[AnswerT]):
 
     def posterior(self, spec: ResolvedPrior) -> Posterior:
         prior = prepare_prior(spec, self.fit.model, self.request.interest)
+        self.prepared = self.prepared or spec
         tail = float(np.minimum(self.levels, 1 - self.levels).min())
         return Posterior(self.fit, prior, tail, self.request.tolerance, self.request.seed)
 
@@ -133,6 +141,11 @@ def _alternatives(spec: ResolvedPrior) -> Iterator[tuple[str, ResolvedPrior]]:
             yield f"{value} boundary", spec.model_copy(update={"boundary": boundary})
     for kind in (kind for kind in ("jeffreys", "flat") if kind != spec.kind):
         yield kind, RuleSpec.model_validate({"kind": kind, "reference": spec.reference})
+
+
+def with_interval(levels: Sequence[float], confidence: float) -> Floats:
+    tail = (1 - confidence) / 2
+    return np.array([*levels, tail, 1 - tail])
 
 
 def limits_of(summary: Summary) -> Limits:

@@ -1,6 +1,6 @@
 """Does a prior exist that meets the criterion?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from solvers.equations.field import Flow
 from solvers.model.build import build_model
@@ -62,5 +62,6 @@ class ExistencePlan:
             warnings=warnings,
         )
 
-    def combine(self, parts: Sequence[ExistenceAnswer]) -> ExistenceAnswer:
-        return parts[0]
+    def combine(self, parts: Iterable[ExistenceAnswer]) -> ExistenceAnswer:
+        (answer,) = parts
+        return answer

@@ -1,6 +1,6 @@
 """What is the Fisher information, and how nearly orthogonal are the parameters?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -106,7 +106,8 @@ class InformationPlan(PointwisePlan):
         if (status != Status.OK).all() and (status == Status.SINGULAR_MAP).any():
             raise _singular_map("at these points")
 
-    def combine(self, parts: Sequence[_AtPoints | Mean]) -> InformationAnswer:
+    def combine(self, found: Iterable[_AtPoints | Mean]) -> InformationAnswer:
+        parts = list(found)
         fields: dict[str, Any] = {}
         status, errors = np.zeros(1, dtype=int), []
         shape = (len(self._kernel.rows),) * 2 if self._coordinates.is_listed else ()

@@ -1,7 +1,7 @@
 """A question is a plan, independent chunks of work, and a combination of their results."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,17 +14,15 @@ from solvers.spec.fields import Floats
 from solvers.spec.requests import Request
 from solvers.spec.status import EXPLANATIONS, Status
 
-Chunk = TypeVar("Chunk", covariant=True)
-Part = TypeVar("Part")
 
-
-class Plan(Protocol[Chunk, Part]):
+class Plan[Chunk, Part](Protocol):
     def chunks(self) -> Sequence[Chunk]: ...
 
     def run(self, chunk: Any) -> Part:
         """Do one chunk. The result depends on nothing but the request and the chunk."""
 
-    def combine(self, parts: Sequence[Part]) -> Answer: ...
+    def combine(self, parts: Iterable[Part]) -> Answer:
+        """The parts come in the order of the chunks, and need not all be held at once."""
 
 
 class PointwisePlan:

@@ -22,14 +22,17 @@ class PosteriorPlan(DataPlan[PosteriorAnswer]):
         texts = request.interest if isinstance(request.interest, list) else [request.interest or ""]
         self._axes = list(map(self.density_axis, texts))
 
-    def answer(self) -> PosteriorAnswer:
+    def chosen_posterior(self) -> Posterior:
         try:
-            posterior = self.posterior(self.request.prior)
+            return self.posterior(self.request.prior)
         except Refusal as refusal:
             if refusal.code != "no_such_prior" or len(self._nodes) == 1:
                 raise
             remedy = "A list asks for one prior that matches all at once. Send a request for each."
             raise replace(refusal, detail=f"{remedy} {refusal.detail}") from None
+
+    def answer(self) -> PosteriorAnswer:
+        posterior = self.chosen_posterior()
         each = [InterestLimits(posterior, node) for node in self._nodes]
         summaries = [one.summary(self.levels) for one in each]
         curves = [summary.density(at) for summary, at in zip(summaries, self._axes, strict=True)]

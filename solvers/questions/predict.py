@@ -1,5 +1,7 @@
 """What are the limits for the next observation, given the data?"""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from solvers.inference.limits import Summary
@@ -12,20 +14,28 @@ from solvers.model.prediction.predicted import read_predicted
 from solvers.questions.data import DataPlan, limits_of
 from solvers.spec.answers import Curve, Limits, PlugIn, PredictAnswer
 from solvers.spec.errors import Refusal
-from solvers.spec.priors import PredictiveSpec, RuleSpec
-from solvers.spec.requests import PredictRequest
+from solvers.spec.fields import Floats
+from solvers.spec.priors import PredictiveSpec, ResolvedPrior, RuleSpec
+from solvers.spec.requests import NewObservation, PredictRequest
 
 _NO_REGION = np.zeros((0, 2))
+
+
+def new_observation(
+    request: NewObservation, priors: Iterable[ResolvedPrior | None]
+) -> tuple[str | None, dict[str, Floats]]:
+    """The prior and the question are about the same observation, unless each names its own."""
+    for prior in priors if request.observation is None and not request.at else ():
+        if isinstance(prior, PredictiveSpec) and (prior.observation or prior.at):
+            return (prior.observation if isinstance(prior.observation, str) else None), prior.at
+    return request.observation, request.at
 
 
 class PredictPlan(DataPlan[PredictAnswer]):
     def __init__(self, request: PredictRequest) -> None:
         super().__init__(request)
-        observation, at, self._spec = request.observation, request.at, request.prior
-        # The prior and the question are about the same observation, unless each names its own.
-        if isinstance(self._spec, PredictiveSpec) and observation is None and not at:
-            own, at = self._spec.observation, self._spec.at
-            observation = own if isinstance(own, str) else None
+        self._spec = request.prior
+        observation, at = new_observation(request, [request.prior])
         self._new = new = read_predicted(self.sample.model, observation, at, request.component)
         self._default = PredictiveSpec(kind="predictive", observation=new.picked, at=at)
         spec = self._spec
@@ -34,8 +44,11 @@ class PredictPlan(DataPlan[PredictAnswer]):
         self._seen = request.data[new.name].ravel()
         self._axis = self.density_axis(new.picked)
 
+    def chosen_posterior(self) -> Posterior:
+        return self.posterior(self._spec) if self._spec else self._default_posterior()
+
     def answer(self) -> PredictAnswer:
-        posterior = self.posterior(self._spec) if self._spec else self._default_posterior()
+        posterior = self.chosen_posterior()
         summary, found = self._predict(posterior)
         if found.region is None:
             posterior.warnings.append(

@@ -1,6 +1,6 @@
 """What is the prior's value at each point?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -27,8 +27,11 @@ class PriorPlan(PointwisePlan):
     def run(self, chunk: Points) -> Estimates:
         return self._prior.evaluate(chunk, self._tolerance, self._feet)
 
-    def combine(self, parts: Sequence[Estimates]) -> PriorAnswer:
-        estimates, warnings = Estimates.joined(parts), list(self._prior.warnings_at(self.points))
+    def combine(self, parts: Iterable[Estimates]) -> PriorAnswer:
+        estimates, warnings = (
+            Estimates.joined(list(parts)),
+            list(self._prior.warnings_at(self.points)),
+        )
         log_prior, feet = self.shaped(estimates.value), None
         if estimates.foot is not None:
             feet = {

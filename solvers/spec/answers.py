@@ -187,3 +187,61 @@ class PredictAnswer(DataAnswer):
     region_errors: Values
     plug_in: PlugIn | None = Field(None, description="Absent where there is no MLE.")
     observation_draws: Values | None = None
+
+
+class Cause(BaseModel):
+    count: int = Field(description="Of data sets, over all the true values.")
+    detail: str = Field(description="What `posterior` or `predict` says of the example.")
+    example: dict[str, Any] = Field(description="The `data` of one of them.")
+
+
+class Unanswered(BaseModel):
+    """The data sets that gave no limits under one prior. They stay in every denominator."""
+
+    count: Values = Field(description="At each true value.")
+    share: Values = Field(description="Their probability there.")
+    causes: dict[str, Cause]
+    coverage_range: Values = Field(description="On a last axis: if none covered, and if all did.")
+    interval_coverage_range: Values
+
+
+class Assessed(BaseModel):
+    prior: ResolvedPrior | None = Field(
+        None, description="Without a `reference` where each data set gives its own."
+    )
+    depends_on_data: bool | None = Field(None, description="Absent if no trial gave limits.")
+    predicted_order: int | None = Field(
+        None, description="Of `predicted_error`: 1 for its term in 1/√n, 2 for that in 1/n too."
+    )
+    together: int = Field(description="Distinct data sets that were integrated in batches.")
+    one_by_one: int = Field(description="Those that went through `posterior` or `predict`.")
+
+
+class CoverageAnswer(Answer):
+    """Each array is under its prior's label, and has the axes of `truth` first."""
+
+    target: Literal["interest", "prediction"]
+    subject: str = Field(description="The interest, or the observation that is predicted.")
+    method: Literal["exact", "simulation"]
+    replicates: int | None = None
+    seed: int | None = None
+    axes: dict[str, Values]
+    true_value: Values | None = Field(None, description="Of the interest.")
+    levels: list[float]
+    confidence: float
+    coverage: dict[str, Values] = Field(
+        description="The chance that the truth lies at or below each quantile."
+    )
+    standard_error: dict[str, Values] = Field(description="Zero where the method is exact.")
+    numerical_error: dict[str, Values] | None = Field(
+        None, description="Of an exact study: the data sets left out, or too close to call."
+    )
+    predicted_error: dict[str, Values] = Field(
+        description="Coverage less the level, by the asymptotic expansion. Null where it has none."
+    )
+    median_limit: dict[str, Values] = Field(description="Null where it is infinite or unknown.")
+    interval_coverage: dict[str, Values] = Field(description="Of the two-sided `interval`.")
+    interval_standard_error: dict[str, Values]
+    interval_numerical_error: dict[str, Values] | None = None
+    failures: dict[str, Unanswered] = Field(description="Under the labels that have any.")
+    priors: dict[str, Assessed]

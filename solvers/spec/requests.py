@@ -14,6 +14,8 @@ from solvers.spec.fields import (
     Numbers,
     Spec,
     Tolerance,
+    Whole,
+    field_error,
     one_or_a_list,
 )
 from solvers.spec.locations import GridEntry
@@ -24,6 +26,7 @@ from solvers.spec.priors import (
     MatchingSpec,
     PredictiveCriterion,
     PriorSpec,
+    ResolvedPrior,
 )
 
 
@@ -113,6 +116,10 @@ _Probability = Annotated[
 ]
 
 
+_Seed = Annotated[int, Field(strict=True, ge=0, lt=2**32)]
+_LimitTolerance = Annotated[Number, Field(ge=1e-8, le=0.5)]
+
+
 class DataRequest(Request):
     """Of `grid`, only an axis for the interest or the new observation counts: the density's."""
 
@@ -122,13 +129,13 @@ class DataRequest(Request):
     )
     levels: list[_Probability] = Field([0.05, 0.5, 0.95], min_length=1, max_length=limits.LEVELS)
     confidence: _Probability = Field(0.95, description="The probability in `interval`.")
-    tolerance: Annotated[Number, Field(ge=1e-8, le=0.5)] | None = Field(  # type: ignore[assignment]
+    tolerance: _LimitTolerance | None = Field(  # type: ignore[assignment]
         None,
         description="Bounds the error of each limit, as a share of the spread. By default 0.001 "
         "for up to four parameters, and more where there is sampling.",
     )
     draws: int = Field(0, strict=True, ge=0, le=limits.DRAWS, description="How many to return.")
-    seed: int = Field(0, strict=True, ge=0, lt=2**32, description="Of the draws, and of sampling.")
+    seed: _Seed = Field(0, description="Of the draws, and of sampling.")
     sensitivity: bool = Field(
         False, strict=True, description="Adds the limits under other boundaries and priors."
     )
@@ -138,10 +145,7 @@ class PosteriorRequest(DataRequest):
     pass
 
 
-class PredictRequest(DataRequest):
-    prior: PriorSpec | None = Field(  # type: ignore[assignment]
-        None, description="By default `predictive` where that exists, and else its `local` form."
-    )
+class NewObservation(Spec):
     observation: Expression | None = Field(
         None, description="A statement's name, or a row such as `y[3]`."
     )
@@ -149,3 +153,57 @@ class PredictRequest(DataRequest):
     component: int | None = Field(
         None, strict=True, ge=0, description="Of a `multi_normal` or `multinomial` vector."
     )
+
+
+class PredictRequest(DataRequest, NewObservation):
+    prior: PriorSpec | None = Field(  # type: ignore[assignment]
+        None, description="By default `predictive` where that exists, and else its `local` form."
+    )
+
+
+_Label = Annotated[str, Field(strict=True, min_length=1, max_length=limits.NAME_CHARACTERS)]
+
+
+class CoverageRequest(Request, NewObservation):
+    """The data sets have the model's `count` of each observation."""
+
+    prior: PriorSpec | None = Field(  # type: ignore[assignment]
+        None, description="One prior, in place of `priors`."
+    )
+    priors: dict[_Label, PriorSpec | None] | None = Field(
+        None,
+        min_length=1,
+        max_length=limits.PRIORS,
+        description="Labels to priors, which all see the same data sets. Null is the default one.",
+    )
+    truth: dict[str, GridEntry] = Field(description="A fixed value or an axis for each parameter.")
+    target: Literal["interest", "prediction"] = "interest"
+    levels: list[_Probability] = Field([0.05, 0.5, 0.95], min_length=1, max_length=limits.LEVELS)
+    confidence: _Probability = Field(0.95, description="The probability in the interval.")
+    replicates: Whole = Field(10_000, le=limits.REPLICATES, description="At each true value.")
+    seed: _Seed = 0
+    method: Literal["auto", "exact", "simulation"] = Field(
+        "auto", description="`auto` lists the data sets where they are fewer than `replicates`."
+    )
+    tolerance: _LimitTolerance | None = Field(  # type: ignore[assignment]
+        None,
+        description="Bounds the error of each limit, as a share of its posterior's spread. By "
+        "default 0.01 for up to four parameters, and 0.05 for more.",
+    )
+    one_by_one: bool = Field(
+        False, strict=True, description="Puts every data set through `posterior` or `predict`."
+    )
+
+    @model_validator(mode="after")
+    def _has_no_idle_fields(self) -> Self:
+        if self.prior is not None and self.priors is not None:
+            raise field_error("invalid_request", ["prior"], "Give `prior` or `priors`, not both.")
+        for name in (name for name in NewObservation.model_fields if self.target == "interest"):
+            if name in self.model_fields_set:
+                detail = f'`{name}` serves a prediction. Add "target": "prediction".'
+                raise field_error("invalid_request", [name], detail)
+        return self
+
+    @property
+    def labelled_priors(self) -> dict[str, ResolvedPrior | None]:
+        return self.priors or {self.prior.kind if self.prior else "default": self.prior}

@@ -1,6 +1,6 @@
 """Turn a decoded document into a request, or into a refusal that points at the field."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -8,8 +8,9 @@ from pydantic_core import ErrorDetails
 from solvers.spec import limits
 from solvers.spec.errors import Refusal, pointer_to, quoted
 
-SpecT = TypeVar("SpecT", bound=BaseModel)
 _EXAMPLES: dict[str | int, str] = {
+    "priors": '{"flat": "flat", "mine": "matching"} with a label for each prior',
+    "truth": '{"s": [1, 2], "b": 3} with every parameter',
     "criterion": '{"order": 2}',
     "data": '{"x": [1.2, 3.4]} with the name of each observation',
     "censored": '{"x": [false, "right"]} with the name of the observation',
@@ -27,11 +28,13 @@ _REMEDIES: dict[str | int, str] = {
     "boxes": 'Give the two ends of each range, such as {"b": ["1 / R", "R^2"]}.',
     "lower": "For no bound, leave it out.",
     "upper": "For no bound, leave it out.",
-    "grid": 'Give numbers, or an axis such as {"start": 0, "stop": 10, "num": 11}.',
+    **dict.fromkeys(
+        ["grid", "truth"], 'Give numbers, or an axis such as {"start": 0, "stop": 10, "num": 11}.'
+    ),
 }
 
 
-def validate(spec_type: type[SpecT], document: Any) -> SpecT:
+def validate[SpecT: BaseModel](spec_type: type[SpecT], document: Any) -> SpecT:
     try:
         return spec_type.model_validate(document)
     except ValidationError as invalid:
@@ -66,7 +69,7 @@ def _refusal(error: ErrorDetails, path: list[str | int]) -> Refusal:
         case "union_tag_invalid":
             detail = f"There is no kind {quoted(context['tag'])}. "
             detail += f"Choose from: {context['expected_tags']}. "
-            if "prior" in path:
+            if {"prior", "priors"} & {*path}:
                 detail += 'Write a density as {"kind": "expression", "density": "..."}.'
         case "model_type" | "model_attributes_type" | "dict_type":
             example = _EXAMPLES.get(path[-1], "{...}") if path else "{...}"

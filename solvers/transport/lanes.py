@@ -32,7 +32,7 @@ class Lanes(NamedTuple):
         return xp.concatenate([self.theta, xp.stack(self[1:], dtype=float)])
 
     @staticmethod
-    def unpacked(matrix: Any) -> "Lanes":
+    def unpacked(matrix: Any) -> Lanes:
         rest = len(Lanes._fields) - 1
         lanes = Lanes(matrix[:-rest], *matrix[-rest:])
         return lanes._replace(scout=lanes.scout != 0, status=lanes.status.astype(int))

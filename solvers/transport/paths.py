@@ -152,7 +152,9 @@ class _Steered:
         )
         return Flow(
             velocity=jnp.concatenate([*velocity, plan])[None],
-            divergence=jnp.asarray(sum(map(jnp.multiply, weights, basis.divergence)))[None],
+            divergence=jnp.asarray(sum(map(jnp.multiply, weights, basis.divergence, strict=True)))[
+                None
+            ],
             velocity_size=basis.velocity_size.max(axis=0, keepdims=True),
             divergence_size=basis.divergence_size.max(axis=0, keepdims=True),
             spread=jnp.concatenate([basis.spread, pace, 1 + plan]),

@@ -137,9 +137,11 @@ def test_information_agrees_with_brute_force_and_with_simulated_scores(row):
     family, found = FORMULAS[row.name], row.information()
     assert_same_information(found, brute.information(row.twin, row.theta), 2e-6)
 
+    arguments = map(np.asarray, row.arguments(*jnp.array(row.theta)))
+    x = jnp.array(family.sample(np.random.default_rng(0), (100_000,), *arguments), dtype=float)
+
     @jax.jit
     def simulate(theta):
-        x = family.sample(jax.random.key(0), (100_000,), *row.arguments(*theta)).astype(float)
         return jax.jacfwd(lambda moved: family.log_density(x, *row.arguments(*moved)))(theta)
 
     # Only the right sampler gives scores with a mean of zero and this covariance.

@@ -97,7 +97,12 @@ def test_vectors_and_categories():
     def normal(a, b):
         matrices = np.array(known) + np.array([[b - 1, 0.1], [0.1, 0]])
         return sum(
-            map(lambda row, m: stats.multivariate_normal([a, a], m).logpdf(row), y, matrices)
+            map(
+                lambda row, m: stats.multivariate_normal([a, a], m).logpdf(row),
+                y,
+                matrices,
+                strict=True,
+            )
         )
 
     assert_likelihood(sample(rows, y), normal)

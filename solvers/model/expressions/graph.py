@@ -4,7 +4,7 @@ import enum
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +13,6 @@ from solvers.model.expressions.functions import OPERATORS, Function, whole_power
 from solvers.spec import limits
 
 Shape = tuple[int, ...]
-T = TypeVar("T")
 _LARGEST_WHOLE_POWER = 64
 _MOST_DIMENSIONS = 4
 
@@ -42,7 +41,7 @@ class Op(enum.Enum):
 class Node:
     """One operation. Nodes are equal when they compute the same thing, so they key caches."""
 
-    def __init__(self, op: Op, shape: Shape, inputs: Sequence["Node"] = (), payload: Any = None):
+    def __init__(self, op: Op, shape: Shape, inputs: Sequence[Node] = (), payload: Any = None):
         require_small(shape)
         self.op, self.shape, self.inputs, self.payload = op, shape, tuple(inputs), payload
         own = frozenset([payload] if op is Op.PARAMETER else [])
@@ -91,7 +90,7 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
             pending.extend((child, False) for child in reversed(node.inputs))
 
 
-def fold(roots: Sequence[Node], rule: Callable[[Node, list[T]], T]) -> list[T]:
+def fold[T](roots: Sequence[Node], rule: Callable[[Node, list[T]], T]) -> list[T]:
     """Compute a value for each root, from each node and the values of its inputs."""
     values: dict[Node, T] = {}
     for node in walk(roots):

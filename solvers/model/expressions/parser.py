@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from solvers.model.expressions import graph
 from solvers.model.expressions.functions import COMPARISONS
@@ -13,8 +13,6 @@ from solvers.model.expressions.removable import without_removable_zero
 from solvers.model.expressions.scope import Index, Scope
 from solvers.spec import limits
 from solvers.spec.errors import Refusal, quoted
-
-T = TypeVar("T")
 
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
@@ -66,7 +64,7 @@ def as_scalar(node: Node, pointer: str) -> Node:
     return graph.take(node, lambda positions: positions.reshape(())) if node.shape else node
 
 
-def _parse(text: str, scope: Scope, pointer: str, rule: Callable[["_Parser"], T]) -> T:
+def _parse[T](text: str, scope: Scope, pointer: str, rule: Callable[[_Parser], T]) -> T:
     parser = _Parser(text, scope)
     try:
         parsed = rule(parser)
@@ -171,7 +169,7 @@ class _Parser:
     def _range_end(self) -> Node | None:
         return None if self._next.text in (",", "]") else self.expression()
 
-    def _items(self, item: Callable[[], T], closing: str) -> list[T]:
+    def _items[T](self, item: Callable[[], T], closing: str) -> list[T]:
         items = [item()]
         while self._accept(","):
             items.append(item())

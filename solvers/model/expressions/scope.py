@@ -109,7 +109,7 @@ class Scope:
                 f"This value has {len(source.shape)} dimension(s), and {len(indices)} index(es). "
                 "A vector parameter needs a `size`"
             )
-        selection = tuple(map(self._selection, indices, source.shape))
+        selection = tuple(map(self._selection, indices, source.shape, strict=False))
         try:
             picked = np.broadcast_shapes(*(s.shape for s in selection if not isinstance(s, slice)))
         except ValueError:

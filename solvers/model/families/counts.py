@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, random
+from jax import Array
 from jax.scipy import special, stats
 
 from solvers.model.families.family import Family, Formula, Shape
@@ -104,11 +104,6 @@ def _negative_binomial_log_mass(x: Array, mu: Array, phi: Array) -> Array:
     return _log_multisets(x, phi) - phi * jnp.log1p(mu / phi) - special.xlog1py(x, phi / mu)
 
 
-def _negative_binomial_sample(key: Array, shape: tuple[int, ...], mu: Array, phi: Array) -> Array:
-    mixing, counting = random.split(key)
-    return random.poisson(counting, mu / phi * random.gamma(mixing, phi, shape))
-
-
 def _dispersion_information(mu: Array, phi: Array) -> Array:
     """Return the sum over j > 1 of B(j, phi) p^j / j, where p = mu / (mu + phi).
 
@@ -173,11 +168,8 @@ def _beta_binomial_moments(trials: Array, a: Array, b: Array) -> tuple[Array, Ar
     return trials * p, trials * p * (1 - p) * (a + b + trials) / (a + b + 1)
 
 
-def _beta_binomial_sample(
-    key: Array, shape: tuple[int, ...], trials: Array, a: Array, b: Array
-) -> Array:
-    mixing, counting = random.split(key)
-    return random.binomial(counting, trials, random.beta(mixing, a, b, shape))
+def _binomial_sample(random: np.random.Generator, shape: Any, trials: Any, p: Any) -> Any:
+    return random.binomial(np.asarray(trials, dtype=int), p, shape)
 
 
 _BETA_BINOMIAL = _counting(_beta_binomial_log_weight, _beta_binomial_moments, lambda n, *_: n)
@@ -186,7 +178,7 @@ FAMILIES = {
     "poisson": Family(
         log_density=_poisson_log_mass,
         in_support=_is_count,
-        sample=lambda key, shape, mean: random.poisson(key, mean, shape),
+        sample=lambda random, shape, mean: random.poisson(mean, shape),
         shape=_counting(_poisson_log_mass, lambda mean: (mean, mean), lambda _: np.inf),
         log_tails=lambda x, mean: log_gamma_tails(jnp.clip(jnp.floor(x) + 1, 0, 1e18), mean)[::-1],
         closed_form={(0, 0): lambda mean: 1 / mean},
@@ -196,7 +188,7 @@ FAMILIES = {
     "binomial": Family(
         log_density=_binomial_log_mass,
         in_support=_is_among_trials,
-        sample=lambda key, shape, trials, p: random.binomial(key, trials, p, shape),
+        sample=_binomial_sample,
         shape=_counting(_binomial_log_mass, lambda n, p: (n * p, n * p * (1 - p)), lambda n, _: n),
         cdf=_binomial_cdf,
         closed_form={(1, 1): lambda trials, p: trials / (p * (1 - p))},
@@ -206,7 +198,7 @@ FAMILIES = {
     "bernoulli": Family(
         log_density=_bernoulli_log_mass,
         in_support=lambda x, p: (x == 0) | (x == 1),
-        sample=lambda key, shape, p: random.bernoulli(key, p, shape),
+        sample=lambda random, shape, p: random.binomial(1, p, shape),
         shape=_counting(_bernoulli_log_mass, lambda p: (p, p * (1 - p)), lambda _: 1.0),
         cdf=stats.bernoulli.cdf,
         closed_form={(0, 0): lambda p: 1 / (p * (1 - p))},
@@ -218,7 +210,7 @@ FAMILIES = {
     "neg_binomial_2": Family(
         log_density=_negative_binomial_log_mass,
         in_support=_is_count,
-        sample=_negative_binomial_sample,
+        sample=lambda random, shape, mu, phi: random.poisson(random.gamma(phi, mu / phi, shape)),
         shape=_counting(
             _negative_binomial_log_mass, lambda mu, phi: (mu, mu + mu**2 / phi), lambda *_: np.inf
         ),
@@ -236,7 +228,9 @@ FAMILIES = {
             _beta_binomial_log_weight(x, n, a, b) - _log_multisets(n, a + b)
         ),
         in_support=_is_among_trials,
-        sample=_beta_binomial_sample,
+        sample=lambda random, shape, trials, a, b: _binomial_sample(
+            random, shape, trials, random.beta(a, b, shape)
+        ),
         shape=_BETA_BINOMIAL,
         cdf=_BETA_BINOMIAL.cdf,
         closed_form={

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.special
-from jax import Array, random
+from jax import Array
 
 from solvers.model.families.family import Family, Shape, Symmetry
 from solvers.model.families.standard import GUMBEL, LOG_EXPONENTIAL
@@ -96,8 +96,8 @@ FAMILIES = {
     "gev": Family(
         log_density=_gev_log_density,
         in_support=lambda x, mu, sigma, xi: xi * (x - mu) > -sigma,
-        sample=lambda key, shape, mu, sigma, xi: (
-            mu + _from_standard(random.gumbel(key, shape), sigma, xi)
+        sample=lambda random, shape, mu, sigma, xi: (
+            mu + _from_standard(random.gumbel(size=shape), sigma, xi)
         ),
         shape=Shape(
             lambda y, *_: GUMBEL.log_density(y),
@@ -116,8 +116,8 @@ FAMILIES = {
     "gpd": Family(
         log_density=lambda x, sigma, xi: -(1 + xi) * _standardised(x / sigma, xi) - jnp.log(sigma),
         in_support=lambda x, sigma, xi: (x >= 0) & (xi * x > -sigma),
-        sample=lambda key, shape, sigma, xi: _from_standard(
-            random.exponential(key, shape), sigma, xi
+        sample=lambda random, shape, sigma, xi: _from_standard(
+            random.exponential(size=shape), sigma, xi
         ),
         shape=Shape(
             lambda y, *_: -y,

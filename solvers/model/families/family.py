@@ -100,7 +100,8 @@ class Symmetry(NamedTuple):
 class Family:
     log_density: Formula  # (x, ...)
     in_support: Formula  # (x, ...)
-    sample: Formula  # (key, shape, ...)
+    # (generator, shape, ...), in NumPy. JAX draws counts in single precision, and by device.
+    sample: Callable[..., Any]
     shape: Shape | None = None  # of a univariate family
     # The distribution function is one of these two, of (x, ...). The second gives the logs of
     # P(X <= x) and P(X > x) with their derivatives, and spares a likelihood the quadrature.

@@ -83,7 +83,9 @@ def _located(
     return Family(
         log_density,
         in_support,
-        sample=lambda key, shape, *at: from_standard(standard.sample(key, shape), *at),
+        sample=lambda random, shape, *at: from_standard(
+            standard.quantile(random.logistic(size=shape)), *at
+        ),
         shape=Shape(
             lambda y, *_: standard.log_density(y),
             lambda *_: [(0.0, 1.0)],

@@ -7,7 +7,7 @@ from itertools import pairwise
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, random
+from jax import Array
 from jax.scipy import special, stats
 
 from solvers.model.families.family import (
@@ -151,28 +151,6 @@ def _von_mises_peaks(mu: Array, kappa: Array) -> list[tuple[Array, Array]]:
 _VON_MISES = Shape(_von_mises_log_weight, _von_mises_peaks, ends=lambda *_: (-math.pi, math.pi))
 
 
-def _von_mises_sample(key: Array, shape: tuple[int, ...], mu: Array, kappa: Array) -> Array:
-    """Best and Fisher's (1979) rejection from a wrapped Cauchy. JAX has no sampler."""
-    tau = 1 + jnp.sqrt(1 + 4 * kappa**2)
-    rho = 2 * kappa / (tau + jnp.sqrt(2 * tau))
-    r = (1 + rho**2) / (2 * rho)
-
-    def propose(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        key, draw = random.split(state[0])
-        turn, chance = random.uniform(draw, (2, *shape))
-        angle = 2 * jnp.arctan((1 - rho) / (1 + rho) * jnp.tan(math.pi * (turn - 0.5)))
-        c = kappa * (r - jnp.cos(angle))
-        is_taken = jnp.isnan(state[1]) & (jnp.log(c / chance) + 1 >= c)
-        return key, jnp.where(is_taken, angle, state[1])
-
-    def is_waiting(state: tuple[Array, Array]) -> Array:
-        return (jnp.isnan(state[1]) & jnp.isfinite(r) & (kappa > 0)).any()
-
-    return _on_circle(
-        mu + jax.lax.while_loop(is_waiting, propose, (key, jnp.full(shape, np.nan)))[1]
-    )
-
-
 def _natural_skewness(information: Entries, *triples: tuple[int, ...]) -> Entries:
     """In the natural parameters of an exponential family, T is the derivative of G."""
 
@@ -198,7 +176,7 @@ FAMILIES = {
     "gamma": Family(
         log_density=lambda x, k, rate: stats.gamma.logpdf(x, k, scale=1 / rate),
         in_support=is_positive,
-        sample=lambda key, shape, k, rate: random.gamma(key, k, shape) / rate,
+        sample=lambda random, shape, k, rate: random.gamma(k, 1 / rate, shape),
         shape=_in_logs(
             lambda y, k, rate: _log_gamma_weight(y - jnp.log(k / rate), k),
             lambda k, rate: [(jnp.log(k / rate), _width(k))],
@@ -213,7 +191,7 @@ FAMILIES = {
             stats.gamma.logpdf(1 / x, k, scale=1 / scale) - 2 * jnp.log(x)
         ),
         in_support=is_positive,
-        sample=lambda key, shape, k, scale: scale / random.gamma(key, k, shape),
+        sample=lambda random, shape, k, scale: scale / random.gamma(k, 1, shape),
         shape=_in_logs(
             lambda y, k, scale: _log_gamma_weight(jnp.log(scale / k) - y, k),
             lambda k, scale: [(jnp.log(scale / k), _width(k))],
@@ -228,7 +206,7 @@ FAMILIES = {
             special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - lbeta(a, b)
         ),
         in_support=lambda x, a, b: (x > 0) & (x < 1),
-        sample=lambda key, shape, a, b: random.beta(key, a, b, shape),
+        sample=lambda random, shape, a, b: random.beta(a, b, shape),
         shape=Shape(
             lambda y, a, b: a * log_inv_logit(y) + b * log_inv_logit(-y),
             lambda a, b: [(jnp.log(a / b), _width(a * b / (a + b)))],
@@ -244,7 +222,7 @@ FAMILIES = {
     "student_t": Family(
         log_density=_t_log_density,
         in_support=is_finite,
-        sample=lambda key, shape, nu, mu, sigma: mu + sigma * random.t(key, nu, shape),
+        sample=lambda random, shape, nu, mu, sigma: mu + sigma * random.standard_t(nu, shape),
         shape=Shape(
             _t_log_weight,
             lambda nu, *_: [(0.0, _width(1 / nu))],
@@ -266,7 +244,7 @@ FAMILIES = {
     "inverse_gaussian": Family(
         log_density=_inverse_gaussian_log_density,
         in_support=is_positive,
-        sample=lambda key, shape, mu, lam: lam * random.wald(key, mu / lam, shape),
+        sample=lambda random, shape, mu, lam: random.wald(mu, lam, shape),
         shape=_in_logs(
             lambda y, mu, lam: -y / 2 - lam * expm1(y - jnp.log(mu)) ** 2 * jnp.exp(-y) / 2,
             lambda mu, lam: [(jnp.log(mu) - jnp.arcsinh(mu / (2 * lam)), _width(lam / mu))],
@@ -288,7 +266,7 @@ FAMILIES = {
             _von_mises_log_weight(x, mu, kappa) - jnp.log(2 * math.pi * special.i0e(kappa))
         ),
         in_support=is_finite,
-        sample=_von_mises_sample,
+        sample=lambda random, shape, mu, kappa: _on_circle(mu + random.vonmises(0, kappa, shape)),
         shape=_VON_MISES,
         cdf=_VON_MISES.cdf,
         closed_form={(0, 0): lambda mu, kappa: kappa * _resultant(kappa), (1, 1): _resultant_slope},

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, random
+from jax import Array
 from jax.scipy import stats
 from scipy import special
 
@@ -31,20 +31,18 @@ class Standard:
     log_cdf: Curve
     log_survival: Curve
     quantile: Callable[[Floats], Floats]  # from the log odds, on the host
-    sample: Callable[..., Array]
     information: tuple[float, ...]  # location², location x scale, scale²
     skewness: tuple[float, ...]  # likewise, by the power of the scale's score
     kinks: tuple[float, ...] = ()
     has_light_tails: bool = True  # they end within the table
 
     @cached_property
-    def mirrored(self) -> "Standard":
+    def mirrored(self) -> Standard:
         return Standard(
             lambda y: self.log_density(-y),
             lambda y: self.log_survival(-y),
             lambda y: self.log_cdf(-y),
             lambda log_odds: -self.quantile(-log_odds),
-            lambda key, shape: -self.sample(key, shape),
             mirror(self.information),
             mirror(self.skewness),
             self.kinks,
@@ -81,7 +79,9 @@ def censored_above(standard: Standard, order: int) -> Callable[[Array], tuple[Ar
         z = jnp.clip(z, -_FARTHEST, _FARTHEST)
         index = jnp.round(jnp.arcsinh(z) / _SPACING).astype(int) + _HALF_COUNT
         knot, *known = (jnp.take(column, index, mode="clip") for column in (_KNOTS, *table))
-        return tuple(map(jnp.add, known, _integrals(integrands, _NODES_FROM_A_KNOT, knot, z)))
+        return tuple(
+            map(jnp.add, known, _integrals(integrands, _NODES_FROM_A_KNOT, knot, z), strict=True)
+        )
 
     entries.defjvps(
         lambda tangent, _, z: tuple(
@@ -115,7 +115,9 @@ def _integrals(
 ) -> list[Array]:
     nodes, weights = special.roots_sh_legendre(count)
     values = integrands(start + (stop - start) * nodes.reshape(-1, *[1] * stop.ndim))
-    return [(stop - start) * sum(map(jnp.multiply, weights, value)) for value in values]
+    return [
+        (stop - start) * sum(map(jnp.multiply, weights, value, strict=True)) for value in values
+    ]
 
 
 def _laplace_log_cdf(y: Array) -> Array:
@@ -136,21 +138,18 @@ _G = np.euler_gamma - 1
 NORMAL = Standard(
     stats.norm.logpdf,
     *_symmetric(log_normal_cdf, special.ndtri),
-    random.normal,
     (1, 0, 2),
     (0, 2, 0, 8),
 )
 LOGISTIC = Standard(
     lambda y: 2 * log_inv_logit(y) - y,
     *_symmetric(log_inv_logit, special.logit),
-    random.logistic,
     (1 / 3, 0, (3 + math.pi**2) / 9),
     (0, 1 / 3, 0, math.pi**2 / 3),
 )
 LAPLACE = Standard(
     stats.laplace.logpdf,
     *_symmetric(_laplace_log_cdf, lambda p: np.log(2 * p)),
-    random.laplace,
     (1, 0, 1),
     (0, 0, 0, 2),
     kinks=(0.0,),
@@ -160,7 +159,6 @@ CAUCHY = Standard(
     *_symmetric(
         lambda y: jnp.log(jnp.arctan2(1, -y) / math.pi), lambda p: -1 / np.tan(math.pi * p)
     ),
-    random.cauchy,
     (1 / 2, 0, 1 / 2),
     (0, 0, 0, 0),
     has_light_tails=False,
@@ -170,7 +168,6 @@ GUMBEL = Standard(
     lambda y: -jnp.exp(-y),
     lambda y: jnp.where(y > 40, -y, jnp.log(-expm1(-jnp.exp(-y)))),
     lambda log_odds: -np.log(np.logaddexp(0, -log_odds)),
-    random.gumbel,
     (1, _G, _G**2 + math.pi**2 / 6),
     (
         -2,

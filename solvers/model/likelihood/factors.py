@@ -83,7 +83,7 @@ class Trials:
     log_chances: tuple[Node, Node]
 
     @staticmethod
-    def of(data: Node, trials: Node, chance: Node) -> "Trials | None":
+    def of(data: Node, trials: Node, chance: Node) -> Trials | None:
         either, is_complement = either_outcome(chance)
         if (link := either.function_name) not in LOG_CHANCES:
             return None

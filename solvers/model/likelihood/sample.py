@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from jax import Array
 
 from solvers.model.build import build_model
 from solvers.model.expressions import graph
@@ -14,12 +15,12 @@ from solvers.model.likelihood import factors
 from solvers.model.likelihood.censoring import LIMIT_NAMES, estimated_design
 from solvers.model.likelihood.factors import Factor, Likelihood
 from solvers.model.likelihood.records import Record, read_record, within_limits
+from solvers.model.likelihood.rows import named_rows, written_rows
 from solvers.model.likelihood.support import support_of
 from solvers.model.model import Inputs, Model
 from solvers.model.observations.laws import Component, Named
 from solvers.model.observations.normal_vectors import vector_shape
 from solvers.model.observations.statement import Design, Statement
-from solvers.model.written.term import read_density
 from solvers.spec.data import Side
 from solvers.spec.errors import Refusal, listed, pointer_to, quoted, suggestion
 from solvers.spec.families import FAMILIES, Domain
@@ -37,6 +38,12 @@ class Sample:
     records: dict[Factor, Record]
     domains: list[tuple[str, str, Domain]]  # each parameter that is an argument, with its family
     warnings: list[str]
+
+    @property
+    def data(self) -> dict[str, Array]:
+        """The constants of the likelihood that hold the data."""
+        nodes = [n for f in self.records for n in (f.data, getattr(f, "sides", None)) if n]
+        return {node.payload: self.inputs.constants[node.payload] for node in nodes}
 
     def require_possible(self, theta: Floats) -> None:
         """Name a value that is impossible at every one of some points."""
@@ -141,21 +148,15 @@ class _Reader:
         return self.statement.constant("data", record.values)
 
     def _family(self, name: str, arguments: list[Node]) -> None:
-        statement, ends = self.statement, self.statement.truncated
         for node, domain in zip(arguments, FAMILIES[name].arguments.values(), strict=True):
             if node.op is graph.Op.PARAMETER:
                 self.found.domains.append((node.payload, name, domain))
-        inputs = (*arguments, *ends.limit_nodes.values())
-        component = Component(Named(name, tuple(ends.limits)), tuple(arguments), inputs)
-        shape = graph.common_shape([*arguments, *statement.limit_nodes.values()])
-        self._numbers(component, shape, f"that of {name} is {FAMILIES[name].support}")
+        support = f"that of {name} is {FAMILIES[name].support}"
+        self._numbers(*named_rows(self.statement, name, arguments), support)
 
     def _written(self) -> None:
-        rule, shape, arguments, inputs, _ = read_density(self.statement.truncated)
-        if rule is not None:
-            shape = np.broadcast_shapes(shape, *(x.shape for x in self.statement.limits.values()))
-            component = Component(rule, tuple(arguments), tuple(inputs))
-            self._numbers(component, shape, "a discrete density is on the whole numbers")
+        if rows := written_rows(self.statement):
+            self._numbers(*rows, "a discrete density is on the whole numbers")
 
     def _numbers(self, component: Component, shape: Shape, support: str) -> None:
         statement, law = self.statement, component.outcomes

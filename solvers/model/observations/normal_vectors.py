@@ -95,7 +95,7 @@ class _Precision:
 
     def at(
         self, shape: Shape, values: Values, varying: Sequence[int], with_slopes: bool
-    ) -> "_LocalPrecision":
+    ) -> _LocalPrecision:
         return _LocalPrecision(self, shape, values)
 
     def along(self, motion: Motion) -> Skew:

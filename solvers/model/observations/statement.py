@@ -51,7 +51,7 @@ class Statement:
         return self.constant("count", count)
 
     @cached_property
-    def truncated(self) -> "Statement":
+    def truncated(self) -> Statement:
         return replace(self, spec=self.spec.uncensored)
 
     def constant(self, label: str, value: Floats) -> Node:

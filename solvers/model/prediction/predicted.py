@@ -28,6 +28,8 @@ from solvers.model.prediction.observation import (
     rereading,
     row_of,
 )
+from solvers.model.programs import compiled
+from solvers.model.simulation.distributions import Arguments, Distributions
 from solvers.spec.errors import Refusal, listed
 from solvers.spec.fields import Floats
 
@@ -51,6 +53,11 @@ class Categorical:
 
     def log_total(self, inputs: Sequence[Array]) -> Array:
         return jnp.log(sum(inputs))
+
+    def log_tails(self, x: Array, inputs: Sequence[Array]) -> tuple[Array, Array]:
+        below = sum(jnp.where(k <= x, p, 0) for k, p in enumerate(inputs, self.first))
+        above = sum(jnp.where(k > x, p, 0) for k, p in enumerate(inputs, self.first))
+        return jnp.log(below), jnp.log(above)
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,12 @@ class Predicted(NamedTuple):
     lower: float
     upper: float
     has_criterion: bool  # whether predictive matching applies to it
+
+    def distributions(self, theta: Floats) -> Distributions:
+        """Return the model's own, at each column."""
+        inputs = compiled(Arguments(self.kernel.formulas, self.kernel.nodes))(theta, self.inputs)
+        ends = (np.full(theta.shape[1], end) for end in (self.lower, self.upper))
+        return Distributions(self.kernel.law, np.vstack(inputs), *ends)
 
 
 def read_predicted(

@@ -52,7 +52,7 @@ class _Member(NamedTuple):
 
 def tabulated_rule(
     components: Sequence[Component], region: Region, model: Model
-) -> "Tabulated | None":
+) -> Tabulated | None:
     """Return None unless at most one shape depends on the parameters."""
     members: list[_Member] = []
     symmetries = []

@@ -126,6 +126,9 @@ class Cumulative:
 
     def _integrals(self, y: Array, weights: Array) -> Array:
         weight = jnp.exp(self.density.log_weight(y) - self._arms.top)
-        factors = [jnp.ones(1), *map(jnp.subtract, self.density.scores(y), self._arms.offsets)]
+        factors = [
+            jnp.ones(1),
+            *map(jnp.subtract, self.density.scores(y), self._arms.offsets, strict=True),
+        ]
         integrands = (jnp.where(weight > _NIL, weight * factor, 0) for factor in factors)
         return jnp.stack([(weights * integrand).sum(axis=0) for integrand in integrands])

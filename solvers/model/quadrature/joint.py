@@ -146,4 +146,8 @@ def _matrices() -> tuple[Floats, Floats, Floats]:
     along, across = np.outer(_NODES, np.sin(angles)), np.outer(_NODES, np.cos(angles))
     slopes = chebyshev.chebvander(2 * along - 1, DEGREE - 1) @ chebyshev.chebder(to_series, scl=2)
     values = chebyshev.chebvander(2 * across - 1, DEGREE) @ to_series
-    return np.asarray(to_series, float), slopes * (across * weights)[..., None], values
+    return (
+        np.asarray(to_series, float),
+        slopes * (across * weights)[..., None],
+        np.asarray(values, float),
+    )

@@ -214,14 +214,14 @@ class _Marcher:
     ) -> tuple[list[Array], Array]:
         """Return the diagonal's integrands at the nodes, and all the integrals over the panel."""
         root = jnp.exp(height / 2) * jnp.sqrt(nodes.stretch)
-        scores = list(map(jnp.subtract, self._density.scores(y), self._arms.offsets))
+        scores = list(map(jnp.subtract, self._density.scores(y), self._arms.offsets, strict=True))
         factors = [root, *(root * score for score in scores)]
         factors += [factors[1 + a] * scores[b] for a, b in self._pairs]
         is_nil = (root == 0) | (nodes.weights == 0)
         squares = stop_gradient([jnp.where(is_nil, 0, factor**2) for factor in factors])
         # Far out in a tail, derivatives can overflow where the values are nothing.
         least = 1e-9 * _NEGLIGIBLE * self._deepened(self.yardstick(rough))
-        is_nil = reduce(jnp.logical_and, map(jnp.less_equal, squares, least))
+        is_nil = reduce(jnp.logical_and, map(jnp.less_equal, squares, least, strict=True))
         kept = jnp.stack([jnp.where(is_nil, 0, factor) for factor in factors])
         return list(stop_gradient(kept) ** 2), _gram(kept, stop_gradient(nodes.weights))
 

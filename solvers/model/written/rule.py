@@ -219,7 +219,7 @@ class WrittenDensity:
         centres, widths = (
             jnp.where(is_found, *pair) for pair in zip((centres, widths), whole, strict=True)
         )
-        peaks = list(map(Peak, centres, widths))
+        peaks = list(map(Peak, centres, widths, strict=True))
         # The peak of a whole mixture is near that of one of its components.
         return peaks[1:] if len(self._components) > 1 else peaks, is_unbounded
 

@@ -21,11 +21,11 @@ class Chart(NamedTuple):
     scale: Any  # the unit of a parameter with no bound
 
     @staticmethod
-    def of(inputs: Inputs, xp: Any) -> "Chart":
+    def of(inputs: Inputs, xp: Any) -> Chart:
         columns = inputs.lower, inputs.upper, inputs.constants[CENTRE], inputs.constants[SCALE]
         return Chart._make(map(xp.asarray, columns))
 
-    def rows(self, rows: Any) -> "Chart":
+    def rows(self, rows: Any) -> Chart:
         return Chart._make(column[np.array(rows)] for column in self)
 
     @np.errstate(all="ignore")

@@ -145,7 +145,10 @@ def _highest(values: Array) -> Array:
 def _by_rules(values: Array) -> list[Array]:
     """Apply each rule. XLA vectorises a short sum only if it is written out."""
     nodes = [values[..., node : node + 1, :, :] for node in range(NODES)]
-    return [sum(map(jnp.multiply, rule[1:], nodes[1:]), rule[0] * nodes[0]) for rule in _RULES]
+    return [
+        sum(map(jnp.multiply, rule[1:], nodes[1:], strict=True), rule[0] * nodes[0])
+        for rule in _RULES
+    ]
 
 
 def _beyond(*coefficients: Array) -> Array:

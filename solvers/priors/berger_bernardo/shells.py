@@ -153,4 +153,4 @@ def _merged(sums: Sums, panels: Sums, is_taken: Array) -> Sums:
         parts = jnp.where(is_taken, panel * added, 0)
         return total * kept + parts[..., :1, :] + parts[..., 1:, :]
 
-    return Sums(shift, *map(merge, sums[1:], panels[1:]))
+    return Sums(shift, *map(merge, sums[1:], panels[1:], strict=True))

@@ -1,0 +1,1 @@
+"""Processes that solve, and can be killed."""
