@@ -36,7 +36,8 @@ async def run_here(
             obstacle = runner.waiting_for.get(job.id)
             show(job.progress, obstacle.detail if obstacle else None)
             await asyncio.sleep(POLL_INTERVAL_S)
-            job = await asyncio.to_thread(runner.store.get, job.id) or job._replace(finished=0)
+            latest = await asyncio.to_thread(runner.store.get, job.id)
+            job = latest or job._replace(finished=0)
     finally:
         sweeping.cancel()
         await runner.stop()

@@ -168,7 +168,7 @@ class Store:
             db.executemany("INSERT INTO answers VALUES (?, ?, ?, ?)", rows)
 
     def answer(self, job: str, form: Format) -> tuple[int, Iterator[bytes]] | None:
-        """Return its size and its pieces. No lock is held between them, for a slow reader's sake."""
+        """Return its size and its pieces. A slow reader holds no lock between them."""
         where = "FROM answers WHERE job = ? AND form = ?"
         with self._connection() as db:
             query = f"SELECT count(*), sum(length(piece)) {where}"

@@ -110,7 +110,7 @@ class Pool:
             each.stop()
 
     async def run[T](self, model: int, function: Callable[..., T], *args: Any) -> T:
-        """Call with the device and the `args`, by choice on a worker that has compiled the model."""
+        """Call with the device and the `args`, by choice on a worker that knows the model."""
         if self._admitted >= self._room:
             detail = "Every worker is busy and the queue is full. Retry."
             raise Refusal("queue_full", detail, status=503)

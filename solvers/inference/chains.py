@@ -98,7 +98,7 @@ def _log_density(place: Place, density: LogDensity, shared: Any, z: Array) -> Ar
 def _has_reverse_gradient(place: Place, density: LogDensity, shared: Any) -> bool:
     """It has none through a quadrature's loop, and NaN through a branch that is not taken."""
     try:
-        return bool(np.isfinite(_reverse_gradient(place, density)(shared, 0 * shared[0])).all())
+        return bool(jnp.isfinite(_reverse_gradient(place, density)(shared, 0 * shared[0])).all())
     except ValueError:
         return False
 

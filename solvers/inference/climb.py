@@ -228,4 +228,4 @@ def _rescued(function: Height, x: Floats, frame: Floats) -> tuple[Floats, Floats
 
 def _length(vectors: Floats) -> Floats:
     """Their squares might overflow."""
-    return np.hypot.reduce(vectors, axis=-1, initial=0.0)
+    return np.asarray(np.hypot.reduce(vectors, axis=-1, initial=0.0))

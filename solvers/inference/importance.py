@@ -19,8 +19,10 @@ from solvers.spec.fields import Floats
 _FIRST_POINTS = 32  # in each replicate
 _PER_LEVEL, _GAIN_PER_LEVEL = 2, 1.5
 _MOST_NUMBERS = 60_000_000
-_PROFILE = np.linspace(-7, 7, 25)  # in the stretched coordinate
-_FINE = np.linspace(-7, 7, 481)
+# Where each profile is found, and where it is tabulated, in the stretched coordinate.
+_PLACES = np.linspace(-7, 7, 25), np.linspace(-7, 7, 481)
+_ROUGH_PLACES = np.array([-7, -3.6, -2.2, -1.1, 0, 1.1, 2.2, 3.6, 7]), np.linspace(-7, 7, 113)
+_NUMBERS_AT_ONCE = 2**19
 _SCORES = np.linspace(-6.5, 6.5, 131)  # of a standard normal, at which each map is tabulated
 _LEAN = 1.5  # in widths: where the rescaling is measured
 _LARGEST_K, _FEWEST_EFFECTIVE = 0.7, 100
@@ -31,9 +33,12 @@ class Importance:
     caution = RANDOM_CAUTION
     first_levels, slowness = (3, 0), 1.5
 
-    def __init__(self, rows: Sequence[int], is_bounded: np.ndarray, seed: int) -> None:
+    def __init__(
+        self, rows: Sequence[int], is_bounded: np.ndarray, seed: int, is_rough: bool = False
+    ) -> None:
         """`rows` are the coordinates to integrate over, the bounded ones first."""
         self._rows, self._scales, self._seed = list(rows), int(is_bounded[rows].sum()), seed
+        self._profile, self._fine = _ROUGH_PLACES if is_rough else _PLACES
 
     @np.errstate(all="ignore")
     def nodes(self, function: Height, sites: Sites, levels: Sequence[int]) -> list[Nodes]:
@@ -50,24 +55,23 @@ class Importance:
         rescaling = self._rescaling(function, sites, frames)
         tables = self._tables(function, sites, frames, rescaling)
         parts: list[list[Nodes]] = [[] for _ in levels]
-        for lane, table in enumerate(tables):
-            gaps = np.diff(table)
-            z = table[axes, below] + (knots - below) * gaps[axes, below]
-            log_scales = z[:, : self._scales] @ rescaling[lane]
-            z[:, self._scales :] *= np.exp(log_scales)
-            x = sites.x[lane] + z @ frames[lane]
-            log_cell = np.log(gaps / (_SCORES[1] - _SCORES[0]))[axes, below].sum(axis=1)
-            log_cell += log_scales.sum(axis=1) + sites.log_volume[lane] - log_normal
-            log_weight = function(x) + log_cell
+        stride = max(1, _NUMBERS_AT_ONCE // scores.size)
+        for lanes in (slice(start, start + stride) for start in range(0, len(alive), stride)):
+            gaps = np.diff(tables[lanes])
+            z = tables[lanes][:, axes, below] + (knots - below) * gaps[:, axes, below]
+            log_scales = z[..., : self._scales] @ rescaling[lanes]
+            z[..., self._scales :] *= np.exp(log_scales)
+            x = sites.x[lanes, None] + z @ frames[lanes]
+            log_cell = np.log(gaps / (_SCORES[1] - _SCORES[0]))[:, axes, below].sum(axis=2)
+            log_cell += log_scales.sum(axis=2) + sites.log_volume[lanes, None] - log_normal
+            logs = heights(function, x) + log_cell
             # A point with no value counts as a typical one, all of which is error.
-            is_rim = np.isnan(log_weight)
-            log_weight[is_rim] = np.median(np.where(is_rim, -np.inf, log_weight))
-            whole = Nodes(x, log_weight, np.full(len(x), alive[lane]), replicate, is_rim)
+            if (is_rim := np.isnan(logs)).any():
+                logs = np.where(is_rim, np.median(np.fmax(logs, -np.inf), 1, keepdims=True), logs)
             for part, count in zip(parts, counts, strict=True):
-                first = np.flatnonzero(log_weight[: count * self.replicates] > -np.inf)
-                part.append(
-                    whole.take(first)._replace(log_weight=log_weight[first] - np.log(count))
-                )
+                at = np.nonzero(logs[:, : count * self.replicates] > -np.inf)
+                weights, site = logs[at] - np.log(count), alive[lanes][at[0]]
+                part.append(Nodes(x[at], weights, site, replicate[at[1]], is_rim[at]))
         return list(map(Nodes.joined, parts))
 
     def finer(self, level: int, excess: float, nodes: Nodes) -> int | None:
@@ -102,31 +106,33 @@ class Importance:
         scales, others = frames[:, : self._scales], frames[:, self._scales :]
         if not (scales.size and others.size):
             return np.zeros((len(frames), scales.shape[1], others.shape[1]))
-        rates = []
-        for x, leans, moves in zip(sites.x, scales, others, strict=True):
-            centres = x + _LEAN * np.stack([leans, -leans])[:, :, None]
+        rates, stride = [], max(1, _NUMBERS_AT_ONCE // (scales[0].size * others.shape[1]))
+        for lanes in (slice(start, start + stride) for start in range(0, len(frames), stride)):
+            leans = _LEAN * np.stack([scales[lanes], -scales[lanes]])
+            centres, moves = (sites.x[lanes, None] + leans)[..., None, :], others[lanes, None]
             ahead, behind = (heights(function, centres + sign * moves) for sign in (1, -1))
             logs = np.log(2 * heights(function, centres) - ahead - behind)
             rates.append((logs[1] - logs[0]) / (4 * _LEAN))
-        return np.clip(np.nan_to_num(np.array(rates), posinf=0, neginf=0), -2, 2)
+        return np.clip(np.nan_to_num(np.concatenate(rates), posinf=0, neginf=0), -2, 2)
 
     def _tables(self, function: Height, sites: Sites, frames: Floats, rescaling: Floats) -> Floats:
         """Return the distance along each axis that goes with each normal score."""
         from scipy.interpolate import PchipInterpolator  # slow to import, and seldom needed
 
-        z, (fine, stretch) = stretched(_PROFILE)[0], stretched(_FINE)
+        z, (fine, stretch) = stretched(self._profile)[0], stretched(self._fine)
         profiles = heights(function, sites.x[:, None, None] + z[:, None] * frames[:, :, None])
         profiles[:, : self._scales] += rescaling.sum(axis=2)[..., None] * z
         profiles = np.nan_to_num(profiles, nan=-np.inf, neginf=-1e300)
         falls = np.sqrt(np.clip(profiles.max(axis=2, keepdims=True) - profiles + 1, 1, 1e3))
-        falls = PchipInterpolator(_PROFILE, falls, axis=2)(_FINE) ** 2
+        falls = PchipInterpolator(self._profile, falls, axis=2)(self._fine) ** 2
         # A marginal has heavier tails than a profile, and an edge may move with the other axes.
         temper = 1 - min(0.25, 0.4 / np.sqrt(len(self._rows)))
         density = np.exp(-temper * falls) + 1e-5 / (1 + fine**2) ** 2
         cells = (density * stretch)[..., 1:] + (density * stretch)[..., :-1]
         sums = np.cumsum(np.insert(cells, 0, 0, axis=2), axis=2)
-        rows = (sums / sums[..., -1:]).reshape(-1, len(_FINE))
-        tables = np.array([np.interp(ndtr(_SCORES), row, fine) for row in rows])
+        rows = (sums / sums[..., -1:]).reshape(-1, len(fine))
+        chances = ndtr(_SCORES)
+        tables = np.array([np.interp(chances, row, fine) for row in rows])
         return tables.reshape(*sums.shape[:2], -1)
 
 

@@ -113,7 +113,7 @@ class _Assessment:
         self.is_short = (self._by_end > _CUT_SHARE * self._allowed).any(axis=1) & ~curve.is_cut_off
 
     def quantiles(self) -> Quantiles:
-        if not (np.isfinite([self._values, self._slope]).all() and self._spread > 0):
+        if not (np.isfinite(np.r_[self._values, self._slope]).all() and self._spread > 0):
             raise Unreliable("its quantiles are lost to floating point, or are undefined")
         errors = (self._total + self._fixed) * self._slope
         return Quantiles(self._values[:-3], errors[:-3], self._spread)

@@ -93,7 +93,7 @@ class Mixture:
         if self.cloud is None:
             return Heights(places, sums[0], {}, {})
         count, parts = self.cloud.rule.replicates, self.cloud.parts.sum(axis=1)
-        logs = np.logaddexp.reduce(sums[:count])
+        logs = np.asarray(np.logaddexp.reduce(sums[:count]))
         shares = np.exp(sums - logs)
         scatter = self.cloud.rule.caution * count * (shares - parts[:, None])[:count]
         rim, gap, error = shares[count:]

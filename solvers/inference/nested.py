@@ -52,6 +52,7 @@ def march(
     log_cell: Floats,
     owner: np.ndarray,
     depth: Floats,
+    mixed: bool = True,
 ) -> March:
     """Step along one coordinate until the mass is `depth` below the most of its owner's."""
     count = len(sites.x)
@@ -76,7 +77,7 @@ def march(
         x[:, row] = place
         cell = log_cell[of] + np.log(spacing[of] * width[of] * stretch)
         floor = np.maximum(top[owner[of]], (sites.log_mass + log_cell - 3)[of]) + depth[of] - cell
-        found = climb(function, start._replace(x=x), floor=floor)
+        found = climb(function, start._replace(x=x), floor=floor, mixed=mixed)
         mass = found.log_mass + cell
         np.fmax.at(top, owner[of], mass)
         parts.append((found, of, step, cell))

@@ -1,5 +1,6 @@
 """Weighted points that stand for a density, in replicates whose differences show their error."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -10,7 +11,7 @@ from solvers.spec.fields import Floats
 
 RANDOM_REPLICATES = 8
 # Student's t with 7 degrees of freedom passes 4.5 as seldom as a normal passes 3.
-RANDOM_CAUTION = 4.5 / np.sqrt(RANDOM_REPLICATES * (RANDOM_REPLICATES - 1))
+RANDOM_CAUTION = 4.5 / math.sqrt(RANDOM_REPLICATES * (RANDOM_REPLICATES - 1))
 
 
 class Nodes(NamedTuple):

@@ -212,7 +212,7 @@ def _stays_heavy(target: Target, pair: Sites, span: float) -> bool:
     return bool(not status.any() and np.diff(peaks.log_mass + log_ratio)[0] + span > -_LEVEL)
 
 
-def _divergence(move: Floats, row: int, mode: Sites, is_log: np.ndarray) -> Divergence:
+def _divergence(move: Floats, row: np.integer, mode: Sites, is_log: np.ndarray) -> Divergence:
     sizes = np.abs(move) / mode.widths[0]
     sizes = np.where(is_log == is_log[row], sizes / sizes[row], np.where(is_log, np.abs(move), 0))
     return Divergence(np.sign(move) * (sizes > _MOVES_ALONG))

@@ -102,9 +102,9 @@ def _plane(model: Model, slopes: Floats, point: Floats) -> str:
     """Return a plane in unconstrained coordinates, or nothing if the point is on a bound."""
     rows = np.flatnonzero(slopes)
     if len(rows) == 1:
-        return _coordinate_plane(model, rows[0], point)
+        return _coordinate_plane(model, int(rows[0]), point)
     free = model.bounds.unconstrain(point[:, None])[rows, 0]
-    if not np.isfinite([slopes[rows], free]).all():
+    if not np.isfinite(np.r_[slopes[rows], free]).all():
         return ""
     terms = [f"{_number(slopes[row])} * {_unconstrained(model, row)}" for row in rows.tolist()]
     terms = [term.removeprefix("1 * ") for term in terms]

@@ -96,7 +96,7 @@ class Tilt:
             error = flow.noise * flow.velocity_size[0] / unit * per_root
             return Samples(values * per_root, np.ones_like(values), error, residual.status)
 
-        edges = _EDGES if self._rule.lane_numbers else np.r_[_EDGES, _FAR_EDGES]
+        edges: np.ndarray = _EDGES if self._rule.lane_numbers else np.r_[_EDGES, _FAR_EDGES]
         pieces = fit_pieces(
             sample, edges if self._region == "hpd" else np.r_[-edges[:0:-1], edges], _TARGET
         )

@@ -25,7 +25,7 @@ class RangeAxis(Spec):
 
     @property
     def values(self) -> Floats:
-        space = np.geomspace if self.spacing == "log" else np.linspace
+        space: Any = np.geomspace if self.spacing == "log" else np.linspace
         # Rounding must not carry a value past an end that is also a bound.
         low, high = sorted([self.start, self.stop])
         return np.clip(space(self.start, self.stop, self.num), low, high)

@@ -50,5 +50,5 @@ class Effort:
         if guide.size <= FEW:
             tail = self.smallest_tail if held is None else 1.0
             return Nested(rows, tail, replicates=2), attempt, attempt - 1
-        level = 2 * attempt + (held is None)
-        return Importance(rows, guide.is_bounded, self.seed), level, level - 3
+        level = 2 * attempt + (1 if held is None else -1)
+        return Importance(rows, guide.is_bounded, self.seed, not attempt), level, level - 2

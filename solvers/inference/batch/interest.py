@@ -28,7 +28,8 @@ class Marginals:
         start = modes if chart.is_plain else climb(self._function, chart.carried(modes))
         self._origin, self._width = start.x[:, [row]], chart.sense * start.widths[:, [row]]
         spacing, zero, depth = np.outer([effort.spacing, 0, effort.depth], np.ones(count))
-        line = march(self._function, start, row, spacing, zero, zero, np.arange(count), depth)
+        lanes = spacing, zero, zero, np.arange(count), depth
+        line = march(self._function, start, row, *lanes, mixed=effort.attempt > 0)
 
         steps, heights = (chart.sense * line.step).astype(int), line.sites.log_mass + line.log_cell
         heights -= line.floor[line.parent]

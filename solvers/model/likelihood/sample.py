@@ -49,7 +49,7 @@ class Sample:
         """Name a value that is impossible at every one of some points."""
         values = self.likelihood.formulas.values(theta, self.inputs)  # type: ignore[arg-type]
         for factor, record in self.records.items():
-            is_possible = np.asarray(np.isfinite(factor(values)).any(axis=-1))
+            is_possible = np.isfinite(np.asarray(factor(values))).any(axis=-1)
             if is_possible.any() and is_possible.shape == record.values.shape:
                 complaint = "is impossible under the model, at every value of the parameters tried"
                 record.require(is_possible, complaint)

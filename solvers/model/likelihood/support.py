@@ -45,11 +45,11 @@ def _widest(family: str) -> tuple[float, float, bool]:
     plain = [np.array(0.0 if domain == Domain.REGULAR_TAIL else 0.5) for domain in domains]
     ends = [formulas.shape.outcome(np.array(y), *plain) for y in formulas.shape.ends(*plain)]
     lower, upper = (
-        sign * np.inf if np.isnan(end) else float(end)
+        sign * np.inf if np.isnan(float(end)) else float(end)
         for sign, end in zip((-1, 1), ends, strict=True)
     )
-    is_open = not FAMILIES[family].discrete and np.isfinite(lower)
+    is_open = not FAMILIES[family].discrete and bool(np.isfinite(lower))
     if is_open:
         at_end = formulas.log_density(np.array(lower), *plain)
-        is_open = not (np.isfinite(at_end) and formulas.in_support(np.array(lower), *plain))
+        is_open = not (np.isfinite(float(at_end)) and formulas.in_support(np.array(lower), *plain))
     return lower, upper, bool(is_open)
