@@ -7,6 +7,7 @@ from solvers.questions import ask
 from solvers.spec.errors import Refusal
 from solvers.spec.requests import (
     CheckRequest,
+    CoverageRequest,
     ExistenceRequest,
     InformationRequest,
     PosteriorRequest,
@@ -66,6 +67,11 @@ def posterior(model, interest, data, prior="matching", **fields):
 def predict(model, data, **fields):
     request = {"model": model, "data": data, "levels": LEVELS.tolist()}
     return ask(validate(PredictRequest, request | fields))
+
+
+def coverage(model, interest, truth, **fields):
+    request = {"model": model, "interest": interest, "truth": truth, "levels": LEVELS.tolist()}
+    return ask(validate(CoverageRequest, request | fields))
 
 
 def assert_limits(answer, expected):

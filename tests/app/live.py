@@ -2,7 +2,6 @@
 
 import os
 import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -22,7 +21,27 @@ class Service(NamedTuple):
     temporary: Path
 
     def workers(self):
-        return [p for p in self.process.children() if "spawn_main" in " ".join(p.cmdline())]
+        children = (p for p in self.process.children() if p.status() != psutil.STATUS_ZOMBIE)
+        return [p for p in children if "spawn_main" in " ".join(p.cmdline())]
+
+    def job_workers(self):
+        return [worker for worker in self.workers() if worker.nice() > self.process.nice()]
+
+    def submit(self, question, request, query="", **headers):
+        headers = {"Prefer": "respond-async", **headers}
+        accepted = self.client.post(f"/v1/{question}{query}", json=request, headers=headers)
+        assert accepted.status_code == 202
+        return accepted.headers["Location"]
+
+    def status(self, job):
+        return self.client.get(job).raise_for_status().json()
+
+    def result(self, job):
+        wait_until(lambda: self.status(job)["state"] not in ("queued", "running"), 200)
+        return self.client.get(f"{job}/result")
+
+    def logs(self):
+        return (self.temporary / "log").read_text()
 
     def health(self):
         return self.client.get("/healthz", timeout=5).json()
@@ -47,16 +66,16 @@ def environment(**settings):
 
 
 @contextmanager
-def running_service(**settings):
+def running_service(*options, **settings):
     port = free_port()
     with tempfile.TemporaryDirectory() as temporary:
-        env = environment(**settings) | {"TMPDIR": temporary}
-        process = psutil.Popen(
-            [*COMMAND, "serve", "--port", str(port)], env=env, stdout=subprocess.DEVNULL
-        )
+        env = environment(**{"state_dir": temporary, **settings}) | {"TMPDIR": temporary}
+        with Path(temporary, "log").open("w") as log:
+            command = [*COMMAND, "serve", "--port", str(port), *options]
+            process = psutil.Popen(command, env=env, stdout=log, stderr=log)
 
         def is_listening():
-            assert process.poll() is None, "the server stopped"
+            assert process.poll() is None, Path(temporary, "log").read_text()
             with socket.socket() as probe:
                 return probe.connect_ex(("127.0.0.1", port)) == 0
 

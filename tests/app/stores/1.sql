@@ -1,0 +1,26 @@
+BEGIN TRANSACTION;
+CREATE TABLE answers (
+    job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE, form TEXT NOT NULL,
+    position INTEGER NOT NULL, piece BLOB NOT NULL, PRIMARY KEY (job, form, position)
+) STRICT;
+INSERT INTO "answers" VALUES('e7888f28c59bde618f4571975d7977d2','json',0,X'7B227761726E696E6773223A5B5D7D');
+CREATE TABLE chunks (
+    job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE, position INTEGER NOT NULL,
+    chunk BLOB NOT NULL, part BLOB, PRIMARY KEY (job, position)
+) STRICT;
+INSERT INTO "chunks" VALUES('7e1a80c071f6690de174b1d15faeb2b0',0,X'61',X'63');
+INSERT INTO "chunks" VALUES('7e1a80c071f6690de174b1d15faeb2b0',1,X'62',NULL);
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY, owner TEXT NOT NULL, key TEXT, question TEXT NOT NULL, form TEXT NOT NULL,
+    state TEXT NOT NULL, created REAL NOT NULL, finished REAL, problem TEXT,
+    build TEXT, chunks INTEGER, chunks_done INTEGER NOT NULL DEFAULT 0
+) STRICT;
+INSERT INTO "jobs" VALUES('e7888f28c59bde618f4571975d7977d2','',NULL,'prior','json','done',1799406385.0366461,1799406385.0869045,NULL,'0123456789abcdef',2,1);
+INSERT INTO "jobs" VALUES('9351a54f18f2af440c92b9bf74277440','',NULL,'prior','json','failed',1799406385.039865,1799406385.0923886,'{"title": "Unprocessable Content", "status": 422, "code": "invalid_request", "detail": "Add it.", "pointer": "/model"}','0123456789abcdef',2,1);
+INSERT INTO "jobs" VALUES('7e1a80c071f6690de174b1d15faeb2b0','',NULL,'prior','json','running',1799406385.0435147,NULL,NULL,'0123456789abcdef',2,1);
+CREATE TABLE requests (
+    job TEXT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, body BLOB NOT NULL
+) STRICT;
+INSERT INTO "requests" VALUES('7e1a80c071f6690de174b1d15faeb2b0',X'7B226D6F64656C223A7B7D7D');
+COMMIT;
+PRAGMA user_version = 1;
