@@ -31,7 +31,7 @@ from solvers.spec.fields import Floats
 MOST_PARAMETERS = 128
 _NUMBERS, _LARGEST = 2**22, 1024  # in the nodes of a batch, and data sets in it
 _SLICES, _NODES_ON_A_LINE, _SAMPLED_NODES = 24, 7, 128
-_GROWTH = 4  # of the nodes, from one attempt to the next
+_GROWTH = 3  # of the nodes, from one attempt to the next
 
 
 def batch_size(parameters: int, values: int) -> int:

@@ -13,6 +13,7 @@ from solvers.spec.fields import Floats
 _POINTS, _CELLS = 8, 6  # in each interval's polynomial, and in its table
 _PAD = _POINTS // 2 - 1
 _SLOWEST_FALL, _MOST_STEEPENING, _NIL = 1e-3, 5.0, -80.0
+_CONVERGING = 2e-3  # a larger gap between the polynomials understates their error
 _NUDGE = 1e-3  # of a step
 
 
@@ -63,7 +64,8 @@ def quantiles_of(
     values, ahead = outcome(np.stack([places, places + _NUDGE]))
 
     # A shorter polynomial shows the error of the long one. A cell's shape has a small one too.
-    misfit = np.abs(windows @ _misfit()) + np.abs(sags[..., _CELLS // 2]) / 10
+    misfit = np.abs(windows @ _misfit())
+    misfit = misfit * (1 + misfit / _CONVERGING) + np.abs(sags[..., _CELLS // 2]) / 10
     doubts = _doubts(densities, logs[:, _PAD:-_PAD], cells.sum(axis=2) * misfit, beyond)
     step = np.clip(np.nan_to_num(places).astype(int), 0, doubts.shape[1] - 2)
     doubt = doubts[lanes, step] + (places - step) * np.diff(doubts)[lanes, step]

@@ -12,10 +12,11 @@ from solvers.inference.nested import Nested
 from solvers.inference.nodes import Rule
 from solvers.spec.fields import Floats
 
-ATTEMPTS = 3
+ATTEMPTS = 4
 LARGEST_GAP = 0.1  # of the smallest tail: half of that at which one posterior is refused
+_BY_HERMITE = 2  # of the attempts
 _TOLERANCES = 0.01, 0.05  # for quadrature, and for sampling
-_SPACING, _FINER, _DEPTH, _DEEPER = 0.4, 1.5, 1e-4, 1e-2
+_SPACINGS, _DEPTHS = (0.4, 0.28, 0.28, 0.18), (1e-4, 1e-6, 1e-6, 1e-8)  # at each attempt
 
 
 def default_tolerance(parameters: int) -> float:
@@ -35,20 +36,22 @@ class Effort:
 
     @property
     def spacing(self) -> float:
-        return float(_SPACING / _FINER**self.attempt)
+        return _SPACINGS[self.attempt]
 
     @property
     def depth(self) -> float:
         """The log of the least share that a step on a line must have."""
-        return float(np.log(_DEPTH * _DEEPER**self.attempt * self.smallest_tail))
+        return float(np.log(_DEPTHS[self.attempt] * self.smallest_tail))
 
     def rule(self, guide: Landscape, held: int | None) -> tuple[Rule, int, int]:
         """Return also its level for a stand-in, and for a costly prior's smooth ratio to that."""
         rows, attempt = free_rows(guide, held), self.attempt
-        if guide.size <= FEW and held is not None and not attempt:
-            return Hermite(), *Hermite.first_levels
-        if guide.size <= FEW:
-            tail = self.smallest_tail if held is None else 1.0
-            return Nested(rows, tail, replicates=2), attempt, attempt - 1
-        level = 2 * attempt + (1 if held is None else -1)
-        return Importance(rows, guide.is_bounded, self.seed, not attempt), level, level - 2
+        if guide.size > FEW:
+            level = (-1, 1, 2, 4)[attempt] + (held is None)
+            return Importance(rows, guide.is_bounded, self.seed, not attempt), level, level - 2
+        if held is None:
+            return Nested(rows, self.smallest_tail, replicates=2), attempt, attempt
+        if attempt < _BY_HERMITE:
+            return Hermite(), attempt, attempt - 1
+        level = attempt - _BY_HERMITE
+        return Nested(rows, replicates=2), level, level - 1

@@ -11,22 +11,20 @@ from solvers.inference.climb import Height, Sites, heights
 from solvers.inference.nodes import Nodes
 from solvers.spec.fields import Floats
 
-_ORDERS = {0: 1, 1: 10}  # by the dimensions
-_ORDER, _PER_LEVEL = 5, 2
+_ORDERS = {-1: (3, 2), 0: (6, 4), 1: (10, 6)}  # at each level
 
 
 class Hermite:
-    """The two replicates are rules of neighbouring orders, whose errors differ in sign."""
+    """The replicates are two orders. They lie apart, since in a funnel neighbours err alike."""
 
-    method, replicates, caution = "quadrature", 2, 1.0
+    method, replicates, caution = "quadrature", 2, 3.0
     first_levels, slowness = (0, -1), 0.0
 
     @np.errstate(all="ignore")
     def nodes(self, function: Height, sites: Sites, levels: Sequence[int]) -> list[Nodes]:
         found, size = [], sites.directions
         for level in levels:
-            order = max(_ORDERS.get(size, _ORDER) + _PER_LEVEL * level, 2)
-            z, log_cell, replicate = _products(size, order)
+            z, log_cell, replicate = _products(size, level)
             x = sites.x[:, None] + z @ sites.frame.swapaxes(1, 2)
             logs = heights(function, x) + log_cell + sites.log_volume[:, None]
             # A node with no value counts as it would under a normal density, and all as error.
@@ -45,10 +43,10 @@ class Hermite:
 
 
 @cache
-def _products(size: int, order: int) -> tuple[Floats, Floats, np.ndarray]:
+def _products(size: int, level: int) -> tuple[Floats, Floats, np.ndarray]:
     places, cells, replicates = [], [], []
-    for replicate in 0, 1:
-        z, weights = hermegauss(order - replicate)
+    for replicate, order in enumerate(_ORDERS[level]):
+        z, weights = hermegauss(order * (1 + (size == 1)))
         picks = np.array(list(product(range(len(z)), repeat=size)), dtype=int)
         places.append(z[picks])
         cells.append((np.log(weights) + z**2 / 2)[picks].sum(axis=1))

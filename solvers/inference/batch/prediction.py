@@ -22,7 +22,7 @@ from solvers.model.programs import compiled
 from solvers.model.space import Bounds
 from solvers.spec.fields import Floats
 
-_BLOCKS = 3, 6, 10  # of places, at each attempt
+_BLOCKS = 3, 5, 7, 10  # of places, at each attempt
 _COUNT_REACH, _MOST_COUNTS = 8, 2048  # in spreads, and in all
 
 

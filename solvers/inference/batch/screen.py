@@ -11,6 +11,9 @@ from solvers.inference.climb import Sites
 from solvers.inference.tails import are_far, fails_to_decay, survey_distances
 
 
+_VALLEY, _FADED = 7.0, 25.0
+
+
 class Screen:
     @np.errstate(all="ignore")
     def __init__(self, guide: Landscapes, modes: Sites) -> None:
@@ -26,6 +29,8 @@ class Screen:
             for each in (widths[:, None, :, 0], guide.is_bounded)
         )
         distances = survey_distances(widths, is_log)
+        self._is_ridge = np.resize(np.repeat(np.arange(headings.shape[1]) >= 2, size), len(widths))
+        self._peaks = np.repeat(modes.height, len(widths) // self._count)
         self._is_far = are_far(distances, widths, is_log)
         # Only a far step can show a level tail, by comparison with the one before.
         self._is_asked = self._is_far | np.roll(self._is_far, -1, axis=0)
@@ -47,4 +52,8 @@ class Screen:
         masses[self._is_asked] = self._rises + priors.stand_in(self._theta, self._sets)
         with np.errstate(invalid="ignore"):
             is_level = fails_to_decay(masses, self._is_far)
+            # A ridge bends, so a line that leaves it and nears it again is no sign of a level tail.
+            last = masses[np.isfinite(masses).cumsum(axis=0).argmax(axis=0), np.arange(len(is_level))]
+            has_strayed = (np.fmin.reduce(masses) < last - _VALLEY) & (last < self._peaks - _FADED)
+        is_level &= ~(self._is_ridge & has_strayed)
         return np.asarray(is_level.reshape(self._count, -1).any(axis=1))
