@@ -23,6 +23,13 @@ def main() -> None:
             seconds = [timing.per_point * timing.sample.size for timing in timings]
             difference = np.abs(timings[0].sample - timings[1].sample).max()
             row(name, *map(three_digits, [*seconds, seconds[0] / seconds[1]]), f"{difference:.0e}")
+        for name, channels, replicates in ("one channel", 1, 20_000), ("ten channels", 10, 1000):
+            request = workloads.lhc_study(channels, replicates=replicates)
+            (ours, first), (theirs, second) = cpu.study(request), gpu.study(request)
+            pairs = zip(first["coverage"].values(), second["coverage"].values(), strict=True)
+            difference = max(np.abs(np.subtract(*pair)).max() for pair in pairs)
+            cells = map(three_digits, [ours, theirs, ours / theirs])
+            row(f"coverage, {name}, {replicates:,} data sets", *cells, f"{difference:.0e}")
 
 
 if __name__ == "__main__":

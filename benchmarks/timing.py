@@ -50,6 +50,18 @@ class Service:
         answer = self._client.post(f"/v1/{route}", content=body).raise_for_status().json()
         return time.perf_counter() - start, answer
 
+    def study(self, request: Request) -> tuple[float, dict]:
+        """Time a coverage study as a job, from sending it to holding its answer."""
+        start, body = time.perf_counter(), orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
+        sent = self._client.post("/v1/coverage", content=body, headers={"Prefer": "respond-async"})
+        job = sent.headers["Location"]
+        while self._client.get(job).json()["state"] in ("queued", "running"):
+            if time.perf_counter() - start > 3 * _TIME_LIMIT_S:
+                raise TimeoutError
+            time.sleep(0.25)
+        answer = self._client.get(f"{job}/result").raise_for_status().json()
+        return time.perf_counter() - start, answer
+
     def verdict(self, request: Request) -> tuple[float, str]:
         seconds, answer = self.document(request, "existence")
         return seconds, answer["verdict"]
@@ -73,11 +85,12 @@ def fresh_service(device: str = "cpu") -> Iterator[Service]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "app", "serve", "--port", str(port)]
+    state = tempfile.TemporaryDirectory()
     server = subprocess.Popen(
         command,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        env=os.environ | {"MATCHPRIOR_DEVICE": device},
+        env=os.environ | {"MATCHPRIOR_DEVICE": device, "MATCHPRIOR_STATE_DIR": state.name},
     )
     waiting = httpx.HTTPTransport(retries=8)
     try:
@@ -88,6 +101,7 @@ def fresh_service(device: str = "cpu") -> Iterator[Service]:
     finally:
         server.terminate()
         server.wait(_TIME_LIMIT_S)
+        state.cleanup()
 
 
 def time_peer(name: str, job: Job, python: str, most: int | None, processes: int = CORES) -> Timing:

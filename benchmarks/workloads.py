@@ -124,3 +124,17 @@ def spanning_grid(parameters: Request, points: int) -> Request:
     ranges = {name: (0.5, 3) if parameters[name] == POSITIVE else (-0.8, 0.8) for name in varied}
     axes = {name: {"start": a, "stop": b, "num": num} for name, (a, b) in ranges.items()}
     return dict.fromkeys(parameters, 0.2) | axes
+
+
+def lhc_study(channels: int, **fields: object) -> Request:
+    """One channel is that of the published tables. Ten are weak ones."""
+    request = lhc(channels)
+    t, u = (33.0, 100.0) if channels == 1 else (np.full(channels, 3.3), np.full(channels, 10.0))
+    return {
+        "model": request["model"] | {"constants": {"t": t, "u": u}},
+        "interest": "s",
+        "priors": {"flat": "flat", "jeffreys": "jeffreys", "matching": request["prior"]},
+        "truth": {"s": 10, "b": 3, "eps": 1},
+        "levels": [0.05, 0.5, 0.95],
+        "method": "simulation",
+    } | fields

@@ -16,7 +16,7 @@ from solvers.spec.errors import Refusal
 from solvers.spec.requests import Request
 
 _REMEMBERED_MODELS = 20
-_JOB_NICENESS = 10
+_JOB_NICENESS = 4
 # glibc would map, and fault in, each array of a few megabytes afresh. It reads these at start.
 _WORKER_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
 

@@ -4,6 +4,8 @@ It has the field that an expert derives, which is far quicker than autodiff thro
 """
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import diffrax
@@ -19,13 +21,14 @@ from benchmarks.peers.by_hand import slopes
 jax.config.update("jax_enable_x64", True)
 
 _TOLERANCE = 1e-4  # that matchprior asks of the prior within a posterior
-_WARM_UP = 500
+_WARM_UP, _LOOP_DRAWS = 500, 1000
 
 
 class Sampled(NamedTuple):
-    seconds: float  # on one core, without compilation or warm-up
+    seconds: float  # on one core, without compilation
     limit: float
     standard_error: float
+    spread: float
 
 
 def _log_prior(s: Array, b: Array, eps: Array, t: Array, u: Array) -> Array:
@@ -51,28 +54,62 @@ def _log_prior(s: Array, b: Array, eps: Array, t: Array, u: Array) -> Array:
     return jnp.sum(jnp.log(nuisance) / 2 + gain) + jnp.log(precision) / 2
 
 
-def upper_limit(constants: dict, data: dict, level: float, draws: int) -> Sampled:
+def _log_jeffreys(s: Array, b: Array, eps: Array, t: Array, u: Array) -> Array:
+    mean = eps * s + b
+    variance = mean + b / t + s**2 * eps / u
+    return (jnp.log(variance / (b * eps * mean)).sum() + jnp.log(jnp.sum(eps**2 / variance))) / 2
+
+
+def _potential(log_prior: Callable, t: Array, u: Array, counts: Array, logs: Array) -> Array:
+    s, (b, eps) = jnp.exp(logs[0]), jnp.exp(logs[1:]).reshape(2, -1)
+    means = jnp.stack([eps * s + b, t * b, u * eps])
+    log_likelihood = jnp.sum(counts * jnp.log(means) - means)
+    return -(log_likelihood + log_prior(s, b, eps, t, u) + logs.sum())
+
+
+def in_a_loop(constants: dict, sets: np.ndarray, prior: str, level: float) -> list[Sampled]:
+    """One short chain for each data set. Its warm-up is timed, and all is compiled just once."""
     t, u = (np.atleast_1d(constants[name]) for name in "tu")
-    n, y, z = (np.atleast_1d(data[name]) for name in "nyz")
+    log_prior = {"matching": _log_prior, "jeffreys": _log_jeffreys}[prior]
 
-    def potential(logs: Array) -> Array:
-        s, (b, eps) = jnp.exp(logs[0]), jnp.exp(logs[1:]).reshape(2, -1)
-        pairs = (n, eps * s + b), (y, t * b), (z, u * eps)
-        log_likelihood = sum(jnp.sum(count * jnp.log(mean) - mean) for count, mean in pairs)
-        return -(log_likelihood + _log_prior(s, b, eps, t, u) + logs.sum())
+    @jax.jit
+    def signal(counts: Array, key: Array) -> Array:
+        kernel = NUTS(potential_fn=partial(_potential, log_prior, t, u, counts))
+        start = jnp.log(jnp.concatenate([jnp.array([5.0]), (counts[1] + 1) / t, (counts[2] + 1) / u]))
+        state = kernel.init(key, _LOOP_DRAWS, start, (), {})
+        logs = jax.lax.scan(partial(_step, kernel), state, length=2 * _LOOP_DRAWS)[1]
+        return jnp.exp(logs[_LOOP_DRAWS:])
 
-    kernel, start = NUTS(potential_fn=potential), np.log(np.r_[5.0, (y + 1) / t, (z + 1) / u])
+    def timed(index: int) -> Sampled:
+        begun = time.perf_counter()
+        draws = np.asarray(signal(sets[index], jax.random.key(index)))
+        return _summary(time.perf_counter() - begun, draws, level)
+
+    timed(0)
+    return list(map(timed, range(len(sets))))
+
+
+def _step(kernel: NUTS, state: object, _: None) -> tuple[object, Array]:
+    state = kernel.sample(state, (), {})
+    return state, state.z[0]
+
+
+def _summary(seconds: float, signal: np.ndarray, level: float) -> Sampled:
+    error = float(array_stats.mcse(signal[None], method="quantile", prob=level))
+    return Sampled(seconds, float(np.quantile(signal, level)), error, float(signal.std()))
+
+
+def upper_limit(constants: dict, data: dict, level: float, draws: int) -> Sampled:
+    """Its time leaves out the warm-up."""
+    t, u = (np.atleast_1d(constants[name]) for name in "tu")
+    _, y, z = counts = np.stack([np.atleast_1d(data[name]) for name in "nyz"])
+    kernel = NUTS(potential_fn=partial(_potential, _log_prior, t, u, counts))
+    start = np.log(np.r_[5.0, (y + 1) / t, (z + 1) / u])
     chain = MCMC(kernel, num_warmup=_WARM_UP, num_samples=1, progress_bar=False)
     chain.warmup(jax.random.key(0), init_params=start)
 
-    def step(state: object, _: None) -> tuple[object, Array]:
-        state = kernel.sample(state, (), {})
-        return state, state.z[0]
-
-    state = chain.post_warmup_state
+    state, step = chain.post_warmup_state, partial(_step, kernel)
     run = jax.jit(lambda state: jax.lax.scan(step, state, length=draws)[1]).lower(state).compile()
     begun = time.perf_counter()
     signal = np.exp(run(state))
-    seconds = time.perf_counter() - begun
-    error = float(array_stats.mcse(signal[None], method="quantile", prob=level))
-    return Sampled(seconds, float(np.quantile(signal, level)), error)
+    return _summary(time.perf_counter() - begun, signal, level)
