@@ -66,7 +66,9 @@ def beside_nuts() -> None:
 
     heading("Channels", "Prior", "Ours, ms", "NUTS, ms", "Its error", "NUTS to our tolerance, ms")
     for channels, replicates in (1, 10_000), (10, 500):
-        request = lhc_study(channels, levels=[_LEVEL], tolerance=_TOLERANCE if channels == 1 else None)
+        request = lhc_study(
+            channels, levels=[_LEVEL], tolerance=_TOLERANCE if channels == 1 else None
+        )
         constants, tolerance = request["model"]["constants"], request["tolerance"] or 0.05
         means = np.array([13 + 0 * constants["t"], 3 * constants["t"], constants["u"]])
         sets = 1.0 * np.random.default_rng(0).poisson(means.reshape(3, -1), (_LOOPED, 3, channels))
@@ -83,7 +85,9 @@ def beside_nuts() -> None:
             error = np.median([chain.standard_error / chain.spread for chain in chains])
             # Half of its time is warm-up. Our tolerance is a bound, and so three standard errors.
             equal = theirs * (1 + (3 * error / tolerance) ** 2) / 2
-            cells = (f"{three_digits(1e3 * t)} ({three_digits(t / each)}x)" for t in (theirs, equal))
+            cells = (
+                f"{three_digits(1e3 * t)} ({three_digits(t / each)}x)" for t in (theirs, equal)
+            )
             row(channels, prior, three_digits(1e3 * each), next(cells), f"{error:.0%}", *cells)
 
 

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from typing import Any
 
 from app.jobs.steps import Order, run_chunk
 from app.settings import Settings
 from solvers.spec.errors import Refusal
 
-_CONNECT_TIMEOUT_S = 10
+_CONNECT_TIMEOUT_S, _CLOSE_TIMEOUT_S = 10, 3
 _log = logging.getLogger("matchprior")
 
 
@@ -52,9 +53,12 @@ class Cluster:
             raise _unavailable("its scheduler was lost") from None
 
     async def close(self) -> None:
-        await asyncio.gather(*self._freeing)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSE_TIMEOUT_S):
+                await asyncio.gather(*self._freeing)
         if self._client:
-            await self._client.close()
+            with suppress(TimeoutError):
+                await self._client.close(timeout=_CLOSE_TIMEOUT_S)
 
     async def _connected(self) -> Any:
         async with self._connecting:

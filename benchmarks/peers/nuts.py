@@ -75,7 +75,9 @@ def in_a_loop(constants: dict, sets: np.ndarray, prior: str, level: float) -> li
     @jax.jit
     def signal(counts: Array, key: Array) -> Array:
         kernel = NUTS(potential_fn=partial(_potential, log_prior, t, u, counts))
-        start = jnp.log(jnp.concatenate([jnp.array([5.0]), (counts[1] + 1) / t, (counts[2] + 1) / u]))
+        start = jnp.log(
+            jnp.concatenate([jnp.array([5.0]), (counts[1] + 1) / t, (counts[2] + 1) / u])
+        )
         state = kernel.init(key, _LOOP_DRAWS, start, (), {})
         logs = jax.lax.scan(partial(_step, kernel), state, length=2 * _LOOP_DRAWS)[1]
         return jnp.exp(logs[_LOOP_DRAWS:])

@@ -41,7 +41,9 @@ def test_a_cluster_gives_the_same_answer_though_a_worker_dies_and_a_cancelled_ch
         assert service.status(job)["problem"]["code"] == "cluster_unavailable"
 
         with dask(*worker) as doomed, dask(*worker):
-            wait_until(lambda: len(client.call_stack()) == 2 and service.status(job)["chunks_done"] > 1)
+            wait_until(
+                lambda: len(client.call_stack()) == 2 and service.status(job)["chunks_done"] > 1
+            )
             kill(doomed)
             assert service.status(job)["progress"] < 0.9
             assert service.result(job).json() == undisturbed()

@@ -127,8 +127,14 @@ def test_a_job_survives_a_killed_worker_a_full_disk_and_a_killed_server(tmp_path
     with running_service(workers=1, job_workers=2, state_dir=tmp_path) as service:
         assert service.result(job).json() == undisturbed()
         assert service.client.get(f"{kept}/result").content == answer
-        counts = dict(line.split() for line in service.client.get("/metrics").iter_lines() if "chunks_total" in line and line[0] != "#")
-        assert 0 < float(counts["matchprior_chunks_total"]) <= before["chunks"] - before["chunks_done"]
+        counts = dict(
+            line.split()
+            for line in service.client.get("/metrics").iter_lines()
+            if "chunks_total" in line and line[0] != "#"
+        )
+        assert (
+            0 < float(counts["matchprior_chunks_total"]) <= before["chunks"] - before["chunks_done"]
+        )
 
 
 def test_a_finished_job_expires():

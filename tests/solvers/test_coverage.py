@@ -50,7 +50,9 @@ def test_a_normal_mean_is_covered_exactly_as_students_t_says():
 
 def test_prediction_averages_the_next_observations_own_distribution():
     priors = {"predictive": "predictive", "flat": "flat"}
-    answer = coverage(LIVES, None, {"m": [2, 2e6]}, priors=priors, target="prediction", replicates=2000)
+    answer = coverage(
+        LIVES, None, {"m": [2, 2e6]}, priors=priors, target="prediction", replicates=2000
+    )
     assert_covers(answer, "predictive", LEVELS)
     assert_covers(answer, "flat", 1 - (1 - LEVELS) ** (4 / 3))
     assert (answer.standard_error["flat"][:, 1] < 0.5 * 0.5 / np.sqrt(2000)).all()
@@ -117,7 +119,7 @@ def test_a_divergence_that_the_nodes_never_reach_is_still_found():
     assert failures.causes["improper_posterior"].example["k"] == [0]
     assert abs(failures.share - np.exp(-2)) < 0.06
     assert failures.count == failures.causes["improper_posterior"].count == 300 * failures.share
-    assert answer.priors["expression"].together > 100
+    assert answer.priors["expression"].together > 3 * answer.priors["expression"].one_by_one
 
 
 BATCHED = {
@@ -127,7 +129,9 @@ BATCHED = {
         "truth": {"mu": [-5, 5], "sigma": 0.7},
     },
     "censored lifetimes": {
-        "model": one({"k": POSITIVE, "s": POSITIVE}, distribution="weibull(k, s)", count=20, censor_above=3),
+        "model": one(
+            {"k": POSITIVE, "s": POSITIVE}, distribution="weibull(k, s)", count=20, censor_above=3
+        ),
         "interest": "-s",
         "prior": "jeffreys",
         "truth": {"k": 1.5, "s": 3},
@@ -160,7 +164,9 @@ def test_a_batch_gives_the_limits_of_one_posterior_within_its_errors(name):
         assert len(answered) >= 0.8 * len(pool.sets)
         for index in answered[::7]:
             alone = Procedure(study, pool.sets[index]).solve(label)
-            assert (np.abs(found.limits[index] - alone.limits) <= found.errors[index] + alone.errors).all()
+            assert (
+                np.abs(found.limits[index] - alone.limits) <= found.errors[index] + alone.errors
+            ).all()
     is_fixed = chunk.findings.sketches[label].is_fixed
     assert is_fixed == (name != "a prior centred on each data set")
 
@@ -171,7 +177,9 @@ def test_batches_and_single_posteriors_tell_the_same_story():
     )
     assert (together.priors["default"].one_by_one, alone.priors["default"].together) == (0, 0)
     np.testing.assert_array_equal(together.coverage["default"], alone.coverage["default"])
-    np.testing.assert_allclose(together.median_limit["default"], alone.median_limit["default"], 1e-3)
+    np.testing.assert_allclose(
+        together.median_limit["default"], alone.median_limit["default"], 1e-3
+    )
 
 
 def test_chunks_give_the_same_parts_in_any_order_and_in_any_process():
@@ -192,8 +200,16 @@ def test_chunks_give_the_same_parts_in_any_order_and_in_any_process():
         ({"truth": {}}, "invalid_points", "/truth"),
         ({"truth": {"m": {"start": 1, "stop": 2, "num": 1001}}}, "limit_exceeded", "/truth"),
         ({"replicates": 10**7 + 1}, "limit_exceeded", "/replicates"),
-        ({"model": one({"m": POSITIVE}, distribution="poisson(m)", count=10**9)}, "limit_exceeded", "/model"),
-        ({"model": {"parameters": {"m": POSITIVE}, "information": [["1"]]}}, "observations_needed", "/model/information"),
+        (
+            {"model": one({"m": POSITIVE}, distribution="poisson(m)", count=10**9)},
+            "limit_exceeded",
+            "/model",
+        ),
+        (
+            {"model": {"parameters": {"m": POSITIVE}, "information": [["1"]]}},
+            "observations_needed",
+            "/model/information",
+        ),
         ({"interest": None}, "interest_needed", "/interest"),
         ({"interest": ["m"]}, "invalid_request", "/interest"),
         ({"priors": {"a/b": density("1 / q")}}, "unknown_name", "/priors/a~1b/density"),

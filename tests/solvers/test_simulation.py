@@ -34,7 +34,9 @@ def drawn(model, truth, count=4000):
     ],
 )
 def test_draws_follow_their_law(statement, twin):
-    assert stats.kstest(drawn(one({"a": POSITIVE}, **statement), [3.0])[:, 0], twin.cdf).pvalue > 0.01
+    assert (
+        stats.kstest(drawn(one({"a": POSITIVE}, **statement), [3.0])[:, 0], twin.cdf).pvalue > 0.01
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,7 @@ def test_listed_and_drawn_counts_have_their_chances(statement, chances):
     expected = np.array(list(chances.values())) / sum(chances.values())
     sets, listed = enumerated(experiment(model), np.array([0.3]), 100)
     assert sets[:, 0].tolist() == list(chances)
-    np.testing.assert_allclose(listed, expected, rtol=1e-8)
+    np.testing.assert_allclose(listed, expected, rtol=0, atol=OMITTED)
     counts = (drawn(model, [0.3])[:, :1] == list(chances)).sum(axis=0)
     assert stats.chisquare(counts, 4000 * expected).pvalue > 0.01
 
@@ -90,11 +92,11 @@ def test_a_data_set_depends_on_the_seed_its_truth_and_its_number_alone():
 def test_medians_are_exact_while_they_fit_and_close_in_bounded_memory_after():
     random = np.random.default_rng(0)
     values, weights = random.normal(size=(5, 100_000)), random.exponential(size=100_000)
-    roomy, tight = Medians(10**5), Medians(256)
+    roomy, tight = Medians(10**5), Medians(1024)
     for part in np.split(np.arange(100_000), 1000):
         for medians in roomy, tight:
             medians.add(values[:, part], weights[part])
     exact = np.quantile(values, 0.5, axis=1, weights=weights, method="inverted_cdf")
     np.testing.assert_array_equal(roomy.result(), exact)
-    np.testing.assert_allclose(tight.result(), exact, atol=0.006)  # about one standard error
-    assert len(pickle.dumps(tight)) < 20_000
+    np.testing.assert_allclose(tight.result(), exact, atol=0.003)  # half a standard error
+    assert len(pickle.dumps(tight)) < 60_000

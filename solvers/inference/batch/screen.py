@@ -10,7 +10,6 @@ from solvers.inference.batch.priors import Priors
 from solvers.inference.climb import Sites
 from solvers.inference.tails import are_far, fails_to_decay, survey_distances
 
-
 _VALLEY, _FADED = 7.0, 25.0
 
 
@@ -53,7 +52,9 @@ class Screen:
         with np.errstate(invalid="ignore"):
             is_level = fails_to_decay(masses, self._is_far)
             # A ridge bends, so a line that leaves it and nears it again is no sign of a level tail.
-            last = masses[np.isfinite(masses).cumsum(axis=0).argmax(axis=0), np.arange(len(is_level))]
+            last = masses[
+                np.isfinite(masses).cumsum(axis=0).argmax(axis=0), np.arange(len(is_level))
+            ]
             has_strayed = (np.fmin.reduce(masses) < last - _VALLEY) & (last < self._peaks - _FADED)
         is_level &= ~(self._is_ridge & has_strayed)
         return np.asarray(is_level.reshape(self._count, -1).any(axis=1))

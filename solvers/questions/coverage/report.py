@@ -14,7 +14,7 @@ from solvers.spec.answers import Assessed, Cause, CoverageAnswer, Unanswered
 from solvers.spec.errors import listed, quoted
 from solvers.spec.fields import Floats
 
-_KEPT_LIMITS, _FEWEST_KEPT, _MOST_KEPT = 2**23, 256, 2**17  # in all, and for each median
+_KEPT_LIMITS, _FEWEST_KEPT, _MOST_KEPT = 2**23, 1024, 2**17  # in all, and for each median
 _UNKNOWN_FOR_A_MEDIAN = 0.01
 _CLOSE_CALLS = 2e-3
 
