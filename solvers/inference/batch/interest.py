@@ -3,21 +3,20 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
+from solvers.inference.batch.bounds import judge_bound
 from solvers.inference.batch.curves import Densities, Found, quantiles_of
 from solvers.inference.batch.effort import LARGEST_GAP, Effort
 from solvers.inference.batch.landscapes import Landscapes
 from solvers.inference.batch.priors import Priors, Weighing
 from solvers.inference.chart import Chart
-from solvers.inference.climb import Height, Sites, climb
+from solvers.inference.climb import Sites, climb
 from solvers.inference.integrals import integrals_of, ratios_of
 from solvers.inference.nested import march, stretched
 from solvers.spec.fields import Floats
 
 _PAST_THE_FLOOR = 50.0  # a slice this far below is no guide to the tail
 _FEWEST_SLICES = 5
-_CLOSE_CALL, _UNDECIDED, _LEVELLED = 0.7, 4e-3, 1e-3  # in log likelihood
 
 
 class Marginals:
@@ -92,46 +91,18 @@ class Marginals:
 
     @cached_property
     def _plausible_bounds(self) -> tuple[Floats, np.ndarray]:
-        """Return each bound that the signed likelihood root does not exclude, or else NaN.
-
-        The last slice lies at the bound, or where the likelihood has long fallen too far.
-        """
-        chart, count = self._chart, len(self._lengths)
+        """Return each bound of the interest that the data do not exclude, or else NaN."""
+        chart, lanes = self._chart, np.arange(len(self._lengths))
         ends = np.array([chart.end(chart.sense * way) for way in (-1.0, 1.0)])
-        found, is_decided = np.full((count, 2), np.nan), np.ones(count, dtype=bool)
-        if not np.isfinite(ends).any():
-            return found, is_decided
+        found, is_decided = np.full((len(lanes), 2), np.nan), np.ones(len(lanes), dtype=bool)
         slices = self._rows(np.arange(len(self._sites.x), dtype=float)).astype(int)
-        profile = chart.density(self._guide.log_likelihood, with_volume=False)
-        drop = ndtri(self._effort.levels[-1]) ** 2 / 2
-        top = _raised(self._guide.log_likelihood, self._modes)
         for side in np.flatnonzero(np.isfinite(ends)):
             at = np.maximum(side * (self._lengths - 1) + np.array([[0], [1 - 2 * side]]), 0)
-            last, before = (self._sites.take(slices[np.arange(count), row]) for row in at)
-            last = _raised(profile, last)
-            margin, rise = last.height - top.height + drop, profile(last.x) - profile(before.x)
-            if (is_open := margin > -_CLOSE_CALL).any():
-                is_close = np.abs(margin) < _CLOSE_CALL
-                ours, theirs = (
-                    _raised(profile, each.take(is_open), finely=True) for each in (last, before)
-                )
-                best = top.height.copy()
-                if is_close.any():
-                    likelihood = self._guide.log_likelihood
-                    best[is_close] = _raised(likelihood, top.take(is_close), finely=True).height
-                margin[is_open] = ours.height - best[is_open] + drop
-                rise[is_open] = ours.height - theirs.height
-            is_level = np.abs(rise) < np.maximum(_LEVELLED, margin / 20)
-            is_kept = (margin > _UNDECIDED) & (is_level | (rise > 0))
-            is_decided &= is_kept | ((margin < -_UNDECIDED) & (is_level | (rise < 0) | ~is_open))
+            outermost = (self._sites.take(slices[lanes, row]) for row in at)
+            is_kept, is_clear = judge_bound(chart, self._modes, self._effort.levels[-1], *outermost)
             found[is_kept, side] = ends[side]
+            is_decided &= is_clear
         return found, is_decided
-
-
-def _raised(function: Height, sites: Sites, finely: bool = False) -> Sites:
-    gain, probe = (2e-4, 0.02) if finely else (0.05, 0.25)
-    found = climb(function, sites, 25 if finely else 8, gain, probe, mixed=finely)
-    return found._replace(height=np.fmax(found.height, function(found.x)))
 
 
 def _spans(
