@@ -6,6 +6,7 @@ import re
 import traceback
 from datetime import UTC, datetime
 
+_DISCREET = ("matchprior", "uvicorn.error")
 _FRAME = re.compile(r'^\s*File "([^"]+\.py)", line (\d+), in ([\w<>]+)$', re.MULTILINE)
 
 
@@ -14,8 +15,10 @@ class JsonLines(logging.Formatter):
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
-            # Other libraries quote what they were handling, so only their fixed text is kept.
-            "message": record.getMessage() if record.name == "uvicorn.error" else str(record.msg),
+            # Other libraries quote what they were handling, so only their place is kept.
+            "message": record.getMessage()
+            if record.name in _DISCREET
+            else f"From {record.name}, at {record.filename}:{record.lineno}",
             **getattr(record, "fields", {}),
         }
         if record.exc_info and (error := record.exc_info[1]):
@@ -29,5 +32,5 @@ def log_to_stderr(level: int = logging.INFO) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    for name in "matchprior", "uvicorn.error":
+    for name in _DISCREET:
         logging.getLogger(name).setLevel(level)

@@ -42,17 +42,20 @@ class Asking:
             return local_reply(ask(request, lambda i, n: show(i / n, None)), self.form)
 
     def _by_job(self, remote: Remote | None, show: Show) -> Reply:
-        asked, farewell = (self.question, self.document, self.form), "The job is stored."
+        # A study is kept in every form, so it is one job whichever is wanted.
+        asked = self.question, self.document, Format.JSON if self.question.is_long else self.form
         try:
             if remote:
                 job = remote.start(*asked)
-                farewell = f"Job {job} goes on, unless you `matchprior cancel {job} --url ...`."
+                self.notes.print(
+                    f"Job {job} is on the server. To stop it, use `matchprior cancel`."
+                )
                 remote.wait(job, show)
                 fetch: Callable[[Format], bytes] = partial(remote.result, job)
             else:
                 fetch = asyncio.run(run_here(*asked, self.settings, show, self._announce))
         except KeyboardInterrupt:
-            self.notes.print(f"{farewell} Run the same command again to resume.")
+            self.notes.print("Run the same command again to resume.")
             raise
         reply = stored_reply(fetch(self.form), self.form)
         if self.question.is_long and self.form != Format.JSON:  # a CSV holds no warnings

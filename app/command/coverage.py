@@ -19,7 +19,9 @@ def print_coverage(answer: dict[str, Any], console: Console) -> None:
     if answer["method"] == "simulation":
         how = f"from {answer['replicates']:,} data sets at each true value, seed {answer['seed']}"
     console.print(f"Chance that {subject} lies at or below each limit, {how}.")
-    console.print("In brackets is what the asymptotic expansion predicts.")
+    error = "a bound on the error" if answer["method"] == "exact" else "the standard error"
+    ranges = " [The range that unanswered data sets leave.]" * bool(answer["failures"])
+    console.print(f"After ± is {error}. (What the asymptotic expansion predicts.){ranges}")
     places = list(np.ndindex(*map(len, axes.values())))
     rows, shown = _spaced(len(levels), _LEVELS), [places[k] for k in _spaced(len(places), _TRUTHS)]
     for place in shown:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -17,15 +16,14 @@ from solvers.spec.errors import Refusal
 Show = Callable[[float, str | None], None]  # the progress, and what the job waits for
 
 POLL_INTERVAL_S = 0.25
-_CONNECT_TIMEOUT_S, _RESTART_PATIENCE_S = 10, 120
+_CONNECT_TIMEOUT_S, _STATUS_TIMEOUT_S, _RESTART_PATIENCE_S = 10, 30, 120
 
 
 class Remote:
     def __init__(self, url: str, settings: Settings) -> None:
         self.url, key = (url if "://" in url else f"http://{url}").rstrip("/"), settings.api_key
         self._headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
-        # The server limits the work.
-        self._client = httpx.Client(timeout=httpx.Timeout(None, connect=_CONNECT_TIMEOUT_S))
+        self._client = httpx.Client()
 
     def ask(self, question: Question, request: Any, form: Format) -> bytes:
         return self._send("POST", f"/v1/{question.name}", form, request).content
@@ -37,8 +35,20 @@ class Remote:
         return str(accepted.json()["id"])
 
     def wait(self, job: str, show: Show) -> None:
-        while (status := self._status(job))["state"] in ("queued", "running"):
-            show(status["progress"], status.get("problem", {}).get("detail"))
+        """A server that restarts takes its jobs up again, so it is given time to."""
+        progress, last_heard = 0.0, time.monotonic()
+        while True:
+            try:
+                status = self._send("GET", _path(job), timeout=_STATUS_TIMEOUT_S).json()
+            except _Unreachable:
+                if time.monotonic() - last_heard > _RESTART_PATIENCE_S:
+                    raise
+                show(progress, "The server does not answer. Waiting for it.")
+            else:
+                if status["state"] not in ("queued", "running"):
+                    return
+                progress, last_heard = status["progress"], time.monotonic()
+                show(progress, status.get("problem", {}).get("detail"))
             time.sleep(POLL_INTERVAL_S)
 
     def result(self, job: str, form: Format) -> bytes:
@@ -47,15 +57,6 @@ class Remote:
     def cancel(self, job: str) -> str:
         return str(self._send("DELETE", _path(job)).json()["state"])
 
-    def _status(self, job: str) -> Any:
-        """A server that restarts takes its jobs up again, so it is given time to."""
-        deadline = time.monotonic() + _RESTART_PATIENCE_S
-        while time.monotonic() < deadline:
-            with suppress(_Unreachable):
-                return self._send("GET", _path(job)).json()
-            time.sleep(1)
-        return self._send("GET", _path(job)).json()
-
     def _send(
         self,
         method: str,
@@ -63,11 +64,17 @@ class Remote:
         form: Format | None = None,
         request: Any = None,
         headers: dict[str, str] | None = None,
+        timeout: float | None = None,  # the server limits the work
     ) -> httpx.Response:
         query, headers = {"format": form} if form else {}, self._headers | (headers or {})
         try:
             response = self._client.request(
-                method, self.url + path, params=query, json=request, headers=headers
+                method,
+                self.url + path,
+                params=query,
+                json=request,
+                headers=headers,
+                timeout=httpx.Timeout(timeout, connect=_CONNECT_TIMEOUT_S),
             )
             if response.headers.get("content-type") != MEDIA_TYPE:
                 return response.raise_for_status()

@@ -21,6 +21,11 @@ class Cluster:
         except ImportError:
             detail = "MATCHPRIOR_DASK_SCHEDULER is set. Install matchprior's `cluster` extra."
             raise Refusal("invalid_setting", detail) from None
+        try:
+            distributed.comm.get_address_host_port(address, strict=True)
+        except ValueError, NotImplementedError:
+            detail = "MATCHPRIOR_DASK_SCHEDULER: Give an address such as tcp://127.0.0.1:8786."
+            raise Refusal("invalid_setting", detail) from None
         self._dask: Any = distributed
         self._address, self._connecting = address, asyncio.Lock()
         self._client: Any = None

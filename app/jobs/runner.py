@@ -43,20 +43,17 @@ class Runner:
         self, owner: str, question: Question, form: Format, body: bytes, key: str | None
     ) -> Job:
         """With a `key`, the same request finds the job that it made before."""
-        if key is not None:
-            scope = key, question.name, question.is_long or form
-            key = hashlib.sha256(repr(scope).encode() + body).hexdigest()
+        digest = hashlib.sha256(repr((key, question.name, str(form))).encode() + body).hexdigest()
         async with self._admitting:
-            job = await asyncio.to_thread(self._admitted, owner, key, question, form, body)
+            job = None
+            if key is not None:
+                job = await asyncio.to_thread(self.store.repeated, owner, digest)
+            job = job or await asyncio.to_thread(self._added, owner, digest, question, form, body)
             self.resume(job)
         return job
 
-    def _admitted(
-        self, owner: str, key: str | None, question: Question, form: Format, body: bytes
-    ) -> Job:
+    def _added(self, owner: str, key: str, question: Question, form: Format, body: bytes) -> Job:
         store, most = self.store, self.settings.jobs
-        if key and (job := store.repeated(owner, key)):
-            return job
         if sum(job.owner == owner for job in store.unfinished()) >= most:
             detail = f"You have {most:,} unfinished jobs, which is the limit. Wait, or cancel some."
             raise Refusal("queue_full", detail, status=503)

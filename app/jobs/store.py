@@ -37,6 +37,12 @@ CREATE TABLE IF NOT EXISTS answers (
 PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
+# The chunks of a failed job are kept, since the cause may be a setting or a worker.
+_SPENT = {
+    "done": ("requests", "chunks"),
+    "failed": ("requests", "answers"),
+    "cancelled": ("requests", "chunks", "answers"),
+}
 _PIECE_BYTES, _LOCK_WAIT_S, _DAY_S = 2**22, 120, 86_400
 _UNWRITABLE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 
@@ -74,6 +80,7 @@ class Store:
         try:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             self.path.touch(0o600)
+            self.path.chmod(0o600)
             with self._connection() as db:
                 if not (version := db.execute("PRAGMA user_version").fetchone()[0]):
                     db.executescript(_SCHEMA)
@@ -88,6 +95,7 @@ class Store:
         return self
 
     def add(self, owner: str, key: str | None, question: str, form: Format, body: bytes) -> str:
+        """It takes over the chunks that a failed job with the same key has left."""
         job = secrets.token_hex(16)
         with self._writing() as db:
             db.execute(
@@ -96,6 +104,13 @@ class Store:
                 (job, owner, key, question, form, time.time()),
             )
             db.execute("INSERT INTO requests VALUES (?, ?)", (job, body))
+            failed = "SELECT id FROM jobs WHERE owner = ? AND key = ? AND state = 'failed'"
+            query = f"{failed} AND id IN (SELECT job FROM chunks) ORDER BY chunks_done DESC"
+            for (earlier,) in db.execute(query, (owner, key)).fetchall()[:1]:
+                db.execute("UPDATE chunks SET job = ? WHERE job = ?", (job, earlier))
+                columns = "build, chunks, chunks_done"
+                copied = f"({columns}) = (SELECT {columns} FROM jobs WHERE id = ?)"
+                db.execute(f"UPDATE jobs SET {copied} WHERE id = ?", (earlier, job))
         return job
 
     def get(self, job: str) -> Job | None:
@@ -187,7 +202,7 @@ class Store:
             if db.execute(
                 f"{end} AND finished IS NULL", (state, problem, time.time(), job)
             ).rowcount:
-                for table in ["chunks", "requests", *["answers"] * (state != "done")]:
+                for table in _SPENT[state]:
                     db.execute(f"DELETE FROM {table} WHERE job = ?", (job,))
 
     def remove(self, job: str) -> None:
@@ -233,12 +248,18 @@ class Store:
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
         """The journal is the rollback one, under which a full disk can still be read."""
+        existing = f"{self.path.absolute().as_uri()}?mode=rw"
         try:
-            with closing(sqlite3.connect(self.path, timeout=_LOCK_WAIT_S, autocommit=True)) as db:
+            with closing(
+                sqlite3.connect(existing, uri=True, timeout=_LOCK_WAIT_S, autocommit=True)
+            ) as db:
                 yield db
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 0xFF not in _UNWRITABLE:
                 raise
+            if not self.path.exists():
+                detail = "The job store has been deleted. Restart matchprior to make a new one."
+                raise Refusal("no_store", detail, status=503) from None
             detail = (
                 f"The job store cannot be written ({error}). Free space in MATCHPRIOR_STATE_DIR. "
                 "What was stored is kept, and unfinished jobs then go on."

@@ -16,6 +16,7 @@ from app.formats import MEDIA_TYPES, Format
 from app.jobs.runner import Runner
 from app.jobs.store import Job, State
 from app.problem import MEDIA_TYPE, Problem, refusal_in
+from app.service.problems import require_only
 from solvers.spec.errors import Refusal
 
 _PROBLEM = {"content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
@@ -76,6 +77,7 @@ async def job_status(http: Request, job: OwnJob) -> Response:
 async def cancel_job(http: Request, job: OwnJob, forget: bool = False) -> Response:
     """Cancel a job, unless it has ended. With `forget`, also remove it and its answer at once."""
     runner: Runner = http.state.runner
+    require_only(http, "forget")
     await runner.cancel(job.id)
     ended = await asyncio.to_thread(_own_job, http, job.id)
     if forget:
@@ -89,8 +91,10 @@ def job_result(
 ) -> Response:
     """What the route would have answered. A coverage study is kept in every `format`."""
     runner: Runner = http.state.runner
+    require_only(http, "format")
     if job.problem:
-        raise refusal_in(job.problem)
+        # With no Retry-After, whatever its status: this job has ended.
+        return Response(job.problem, refusal_in(job.problem).status, media_type=MEDIA_TYPE)
     if job.state == "cancelled":
         raise Refusal("job_cancelled", "This job was cancelled. Send it again.", status=409)
     if job.state != "done":

@@ -24,11 +24,11 @@ class Keys:
     """With no keys, every caller is the same owner."""
 
     def __init__(self, app: ASGIApp, keys: Sequence[SecretStr]) -> None:
-        self._app, self._owners = app, [_owner(key.get_secret_value()) for key in keys]
+        self._app, self._owners = app, owners_of(keys)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app, owner = self._app, ""
-        if scope["type"] == "http" and self._owners and scope["path"] not in _OPEN_PATHS:
+        if scope["type"] == "http" and self._owners != [""] and scope["path"] not in _OPEN_PATHS:
             scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
             owner = _owner(key.strip())
             is_known = any(secrets.compare_digest(owner, known) for known in self._owners)
@@ -37,6 +37,10 @@ class Keys:
         if scope["type"] == "http":
             scope["state"]["owner"] = owner
         await app(scope, receive, send)
+
+
+def owners_of(keys: Sequence[SecretStr]) -> list[str]:
+    return [_owner(key.get_secret_value()) for key in keys] or [""]
 
 
 def _owner(key: str) -> str:

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.problem import FAULT, MEDIA_TYPE, problem_json
-from solvers.spec.errors import Refusal
+from solvers.spec.errors import Refusal, quoted
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
@@ -17,6 +17,11 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 def problem_response(refusal: Refusal) -> Response:
     status = refusal.status
     return Response(problem_json(refusal), status, _HEADERS.get(status), MEDIA_TYPE)
+
+
+def require_only(http: Request, query: str) -> None:
+    for name in http.query_params.keys() - {query}:
+        raise Refusal("invalid_query", f"Remove {quoted(name)}: the only query is `{query}`.")
 
 
 def install_problem_handlers(app: FastAPI) -> None:

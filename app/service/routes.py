@@ -19,10 +19,11 @@ from app.formats import MEDIA_TYPES, Format
 from app.service.answering import Task, answer_to_file
 from app.service.jobs import accept, wants_a_job
 from app.service.openapi import describe
+from app.service.problems import require_only
 from app.spooling import refusing_when_full
 from app.workers.pool import Pool, model_key
 from solvers.spec import limits
-from solvers.spec.errors import Refusal, quoted
+from solvers.spec.errors import Refusal
 from solvers.spec.families import FAMILIES, FamilyInfo
 from solvers.spec.validation import validate
 
@@ -75,8 +76,7 @@ def _add_route(question: Question) -> None:
     async def answer(
         http: Request, form: Annotated[Format, Query(alias="format")] = Format.JSON
     ) -> Response:
-        for name in http.query_params.keys() - {"format"}:
-            raise Refusal("invalid_query", f"Remove {quoted(name)}: the only query is `format`.")
+        require_only(http, "format")
         question.require_form(form, "invalid_query")
         with tempfile.NamedTemporaryFile(prefix="matchprior-") as spool:
             await _spool_body(http, spool)

@@ -14,7 +14,7 @@ from app.jobs.runner import Runner
 from app.logs import log_to_stderr
 from app.service import jobs, routes
 from app.service.guard import Guard, are_loopback, hosts_to_allow
-from app.service.keys import Keys
+from app.service.keys import Keys, owners_of
 from app.service.monitoring import Observer, new_registry
 from app.service.openapi import complete_schema
 from app.service.problems import install_problem_handlers
@@ -32,7 +32,8 @@ def create_app(pool: Pool, runner: Runner, allowed_hosts: list[str]) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
         sweeping = asyncio.create_task(runner.sweep())
         for job in runner.store.unfinished():
-            runner.resume(job)
+            if job.owner in owners_of(keys):  # nobody could cancel another
+                runner.resume(job)
         try:
             yield {"pool": pool, "runner": runner, "registry": registry}
         finally:

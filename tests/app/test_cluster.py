@@ -3,11 +3,14 @@ import sys
 from contextlib import contextmanager, suppress
 
 import psutil
+import pytest
 from distributed import Client
 
+from app.jobs.cluster import Cluster
 from tests.app.live import free_port, running_service, wait_until
 from tests.app.studies import ENDLESS, STUDY, undisturbed
 from tests.app.test_workers import has_ended
+from tests.helpers import refusal
 
 
 @contextmanager
@@ -54,3 +57,8 @@ def test_a_cluster_gives_the_same_answer_though_a_worker_dies_and_a_cancelled_ch
             service.client.delete(job).raise_for_status()
             wait_until(lambda: has_ended(survivor), 30)
             wait_until(lambda: client.nthreads() and not any(client.processing().values()), 30)
+
+
+@pytest.mark.parametrize("address", ["http://127.0.0.1:8786", "scheduler"])
+def test_an_address_that_is_no_schedulers_is_refused_at_once(address):
+    assert refusal(Cluster, address).code == "invalid_setting"

@@ -70,6 +70,7 @@ def test_a_key_finds_the_same_job_until_it_is_forgotten(service):
     assert service.submit("prior", POINTS, **key) == job
     assert service.submit("prior", POINTS | {"prior": "flat"}, **key) != job
     assert service.submit("prior", POINTS) != job
+    assert service.submit("prior", POINTS, "?format=csv", **key) != job
     assert service.client.delete(job).json()["state"] == "done"
     service.client.delete(job, params={"forget": True}).raise_for_status()
     assert service.client.get(job).json()["code"] == "unknown_job"

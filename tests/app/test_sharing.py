@@ -8,6 +8,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
+from app.formats import Format
+from app.jobs.store import Store
 from app.logs import JsonLines
 from tests.app.live import COMMAND, environment, free_port, running_service
 from tests.app.test_command import run
@@ -71,11 +73,19 @@ def test_a_fault_is_logged_by_its_place_and_not_by_its_text():
     try:
         float("".join(["sec", "ret"]))
     except ValueError:
-        record = logging.LogRecord("other", 40, "", 0, "At %s", ("secret",), sys.exc_info())
+        record = logging.LogRecord("other", 40, "", 0, "At secret", (), sys.exc_info())
     line = JsonLines().format(record)
     assert "secret" not in line
     assert json.loads(line)["exception"] == "ValueError"
     assert "test_sharing.py" in json.loads(line)["frames"][0]
+
+
+def test_a_job_does_not_run_while_its_owner_has_no_key(tmp_path):
+    store = Store(tmp_path / "service.sqlite", 7, "").open()
+    job = store.add("", None, "prior", Format.JSON, b"{}")
+    with running_service(workers=1, state_dir=tmp_path, api_keys=FIRST) as service:
+        assert service.client.get("/v1/jobs", headers=bearer(FIRST)).json() == []
+    assert store.get(job).state == "queued"
 
 
 @pytest.mark.parametrize(("keys", "code"), [("", b"key_needed"), ("hunter2", b"invalid_setting")])

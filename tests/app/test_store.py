@@ -17,7 +17,7 @@ def store(tmp_path):
 
 
 def begun(store):
-    job = store.add("", None, "prior", Format.JSON, b"{}")
+    job = store.add("", "key", "prior", Format.JSON, b"{}")
     store.begin(job)
     store.put_chunks(job, [b"first", b"second"])
     store.put_part(job, 0, b"done")
@@ -56,6 +56,18 @@ def test_parts_of_two_builds_are_never_mixed(store):
     with pytest.raises(Ended):
         store.put_part(job, 1, b"late")
     assert store.get(job).chunks_done == 0
+
+
+def test_the_same_request_takes_over_the_chunks_of_a_failed_job(store):
+    store.finish(failed := begun(store), "failed", "{}")
+    others, again = (store.add(owner, "key", "prior", Format.JSON, b"{}") for owner in ("b", ""))
+    assert (store.begin(again)[1], store.missing(again)) == (True, [1])
+    assert (store.get(failed).state, store.begin(others)[1]) == ("failed", False)
+
+
+def test_a_deleted_store_is_not_made_again_in_passing(store):
+    store.path.unlink()
+    assert (refusal(store.unfinished).code, store.path.exists()) == ("no_store", False)
 
 
 def test_an_end_is_final_and_space_comes_back(store):
