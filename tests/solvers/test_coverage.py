@@ -83,6 +83,26 @@ def test_few_outcomes_are_summed_exactly_and_an_escaping_posterior_is_counted():
     assert "haldane" in answer.warnings[0]
 
 
+def test_an_escape_depends_neither_on_the_other_truths_nor_on_the_interests_origin():
+    haldane = density("1 / (p * (1 - p))")
+    alone = coverage(TRIALS, "p", {"p": 0.9}, prior=haldane).coverage["expression"]
+    shifted = coverage(TRIALS, "1000 + p", {"p": [0.9995, 0.9]}, prior=haldane)
+    assert_close(shifted.coverage["expression"], [[0.9995**12] * 3, alone], 1e-4)
+    predicted = coverage(TRIALS, None, {"p": 0.9}, prior=haldane, target="prediction")
+    most = predicted.failures["expression"].coverage_range[:, 1]
+    assert_close(predicted.coverage["expression"], most, 1e-5)
+
+
+def test_a_truth_on_an_edge_and_a_statement_with_no_parameter_leave_a_study_exact():
+    model = {
+        "parameters": {"a": {"lower": 0, "upper": 0.9}},
+        "observations": ["x ~ multinomial([a, 0.1, 1 - a - 0.1], 1)", "z ~ normal(0, 1)"],
+    }
+    answer = coverage(model, "a", {"a": [0, 0.9]}, prior="flat")
+    assert (answer.method, answer.priors["flat"].depends_on_data) == ("exact", False)
+    assert_close(answer.coverage["flat"], [[1, 1, 1], [0, 0, 0]])
+
+
 def test_the_interval_is_the_one_that_posterior_gives_with_its_end_at_a_bound():
     answer = coverage(COUNT, "s", {"s": [0, 0.2, 4]}, prior="flat", confidence=0.9)
     counts = np.arange(24)

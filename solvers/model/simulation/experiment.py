@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class Experiment:
             for position, spec in enumerate(model.spec.observations)
         ]
         self._names = [statement.spec.name for statement in statements]
-        self.parts = [part for part in map(_read, statements) if part]
+        self.parts = [_unless_idle(part) for part in map(_read, statements) if part]
         self.size = sum(part.size for part in self.parts)
         what, remedy = "values in one data set", "Use a smaller `count`."
         limits.require_within(self.size, limits.SIMULATED_VALUES, what, remedy, "/model")
@@ -91,6 +91,14 @@ class Experiment:
         return blank | {part.name: x.reshape(-1, *part.shape) for part, x in pairs}
 
 
+def _unless_idle(part: Part) -> Part:
+    def source(*values: Floats) -> Source:
+        return sources.Idle(part.source(*values))
+
+    is_idle = not any(node.parameters for node in part.nodes)
+    return replace(part, repeats=1, source=source, is_discrete=True) if is_idle else part
+
+
 def _read(statement: Statement) -> Part | None:
     spec = statement.spec
     family, arguments = "", list[Node]()
@@ -121,7 +129,9 @@ def _categorical(statement: Statement, chances: Node) -> Part:
     kept = (outcomes >= ends.get("lower", 0)) & (outcomes <= ends.get("upper", np.inf))
 
     def source(values: Floats) -> Source:
-        return sources.Categories(values.reshape(-1, len(outcomes)) * kept.T, ends)
+        return sources.Categories(
+            sources.chances_in(values.reshape(-1, len(outcomes))) * kept.T, ends
+        )
 
     nodes = (graph.broadcast_to(chances, (*shape, len(outcomes))),)
     return Part(spec.name, spec.count, shape, nodes, source, is_discrete=True)
@@ -135,8 +145,9 @@ def _vectors(statement: Statement, family: str, arguments: list[Node]) -> Part:
     else:
         rows, size = vector_shape(first, second, statement)
 
-    def source(*values: Floats) -> Source:
-        return sources.Vectors(family, values, (*rows, size))
+    def source(leading: Floats, other: Floats) -> Source:
+        leading = sources.chances_in(leading) if is_discrete else leading
+        return sources.Vectors(family, (leading, other), (*rows, size))
 
     return Part(spec.name, spec.count, (*rows, size), (first, second), source, is_discrete, True)
 

@@ -18,6 +18,11 @@ _UNLISTED_ODDS = 25.0  # in the log: what lies beyond is left out of a table of 
 _LARGEST_TABLE = 2**22
 
 
+def chances_in(theta: Floats) -> Floats:
+    """On the edge of a simplex, the last probability may round to just below zero."""
+    return np.where((theta < 0) & (theta > -1e-12), 0, theta)
+
+
 class TooMany(Exception):
     """The outcomes cannot be listed."""
 
@@ -119,6 +124,28 @@ class Vectors:
         for row, trials in enumerate(np.broadcast_to(self.arguments[1], self.shape[:-1]).flat):
             for _ in range(int(trials)):
                 yield Choice(places[row], np.ones(self.shape[-1]), chances[row])
+
+
+@dataclass(frozen=True)
+class Idle:
+    """Any one outcome of a statement that is free of the parameters, and so changes no limit."""
+
+    source: Source
+
+    @property
+    def is_valid(self) -> bool:
+        return self.source.is_valid
+
+    @cached_property
+    def _outcome(self) -> Floats:
+        return self.source.draw(np.random.default_rng(0), 1).ravel()
+
+    def draw(self, random: np.random.Generator, repeats: int) -> Floats:
+        return np.tile(self._outcome, (repeats, 1))
+
+    def choices(self) -> Iterator[Choice]:
+        for place, amount in enumerate(self._outcome):
+            yield Choice(np.array([place]), np.array([amount]), np.ones(1))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from solvers.inference.batch.curves import Found
 from solvers.inference.chart import Chart
 from solvers.inference.climb import Sites
 from solvers.inference.fit import with_reference
+from solvers.inference.landscape import natural_bounds
 from solvers.inference.limits import InterestLimits
 from solvers.model.points import scattered
 from solvers.model.prediction.predicted import Predicted
@@ -54,6 +55,10 @@ class Pilot:
         chosen = _spaced(len(self._pool.sets), batches.size)
         pool, routes = self._pool.take(chosen), {}
         references = batches.of(pool).references
+        # The data sets may all be alike, and the neighbours of a mode then stand for others.
+        beside = (typical.x + np.array([[-1], [1]]) * typical.widths).T
+        beside = natural_bounds(batches.sample, needs_information=True).constrain(beside).T
+        references = np.vstack([references, beside])
         references = np.unique(references[np.isfinite(references).all(axis=1)], axis=0)
         for label, sketch in sketches.items():
             route = batches.route(sketch)
@@ -113,8 +118,6 @@ def _spaced(count: int, most: int) -> np.ndarray:
 @np.errstate(invalid="ignore")
 def _is_fixed(route: Route, references: Floats) -> bool:
     """Whether the references of different data sets all give one prior, up to a constant."""
-    if len(references) < 2:
-        return False
     assert route.prepare is not None
     model, tolerance = route.typical.model, route.typical.spec.default_tolerance
     places = model.bounds.unconstrain(references[_spaced(len(references), _POINTS)].T)

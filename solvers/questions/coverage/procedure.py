@@ -15,7 +15,7 @@ from solvers.spec.fields import Floats
 from solvers.spec.requests import PosteriorRequest, PredictRequest
 
 _FAR = np.array([0, 15, 30]), np.array([0, 1e6, 1e12])  # in a log, and in the parameter's size
-_GROWING = 0.5
+_GROWING, _AT_A_BOUND = 0.5, 1e-6
 
 
 class Solved(NamedTuple):
@@ -36,7 +36,8 @@ class Procedure:
         try:
             plan = self._plan(label)
             plan.fit = (self._fitted or plan).fit
-            self._fitted, posterior = plan, plan.chosen_posterior()
+            self._fitted = plan
+            posterior = plan.chosen_posterior()
             found = plan.limits_under(posterior)
         except Refusal as refusal:
             return refusal
@@ -55,20 +56,24 @@ class Procedure:
         fields |= {"observation": study.observation, "at": study.at, "component": request.component}
         return PredictPlan(PredictRequest.model_construct(**fields))
 
-
-@np.errstate(all="ignore")
-def escape_of(refusal: Refusal, study: Study, truth: Floats) -> float:
-    """Return the infinite limit of a posterior that escapes along the subject, or else NaN."""
-    if not isinstance(refusal, Improper) or refusal.moves is None:
-        return np.nan
-    bounds, moves = study.model.bounds, refusal.moves[:, None]
-    start = np.nan_to_num(bounds.unconstrain(truth[:, None]), posinf=0, neginf=0)
-    distances = np.where(bounds.bounded, _FAR[0], _FAR[1] * (1 + np.abs(start)))
-    first, second = np.diff(study.value_at(bounds.constrain(start + moves * distances)))
-    moved = {name for name, move in zip(study.model.space.names, moves, strict=True) if move}
-    # It may also escape to a bound of its own, if nothing that stays behind holds it.
-    is_alone = not isinstance(study.subject, Predicted) and study.subject.parameters <= moved
-    has_escaped = abs(first) > 1e-3 * abs(study.value_at(truth[:, None])[0]) and (
-        is_alone or second / first > _GROWING
-    )
-    return float(np.sign(first) * np.inf) if has_escaped else np.nan
+    @np.errstate(all="ignore")
+    def escape(self, refusal: Refusal) -> float:
+        """Return the infinite limit of a posterior that escapes along the subject, or else NaN."""
+        if not isinstance(refusal, Improper) or refusal.moves is None or self._fitted is None:
+            return np.nan
+        study, fit, moves = self._study, self._fitted.fit, refusal.moves[:, None]
+        start, is_bounded = np.nan_to_num(fit.modes.x[:1].T), fit.bounds.bounded
+        start = np.where(is_bounded & (moves != 0), 0, start)
+        distances = np.where(is_bounded, _FAR[0], _FAR[1] * (1 + np.abs(start)))
+        values = study.value_at(fit.bounds.constrain(start + moves * distances))
+        first, second = np.diff(values)
+        # It may also escape to a bound of its own, if nothing that stays behind holds it.
+        if isinstance(study.subject, Predicted):
+            if study.subject.upper - values[-1] <= _AT_A_BOUND * abs(first):
+                return np.inf
+            is_free = values[-1] - study.subject.lower <= _AT_A_BOUND * abs(first)
+        else:
+            pairs = zip(study.model.space.names, moves, strict=True)
+            is_free = study.subject.parameters <= {name for name, move in pairs if move}
+        has_escaped = first != 0 and (is_free or np.isinf(first) or second / first > _GROWING)
+        return float(np.sign(first) * np.inf) if has_escaped else np.nan

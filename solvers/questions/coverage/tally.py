@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from solvers.inference.batch.curves import Found
 from solvers.model.simulation.pools import Pool
-from solvers.questions.coverage.procedure import Procedure, Solved, escape_of
+from solvers.questions.coverage.procedure import Procedure, Solved
 from solvers.questions.coverage.study import Study
 from solvers.spec.answers import Cause
 from solvers.spec.fields import Floats
@@ -58,7 +58,7 @@ def tally(study: Study, pool: Pool, batched: Mapping[str, Found], is_exact: bool
             if isinstance(result, Solved):
                 own.limits[index], own.errors[index] = result.limits, result.errors
                 continue
-            own.limits[index] = escape_of(result, study, study.truths[:, pool.origins[index]])
+            own.limits[index] = procedure.escape(result)
             own.errors[index], count = 0, scorer.counts[index]
             example = {name: x for name, x in procedure.data.items() if x.size <= _EXAMPLE_VALUES}
             example = {name: x.tolist() for name, x in example.items()}
