@@ -15,7 +15,7 @@ from solvers.inference.posterior import QUADRATURE_TOLERANCE, Posterior
 from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats
 
-FEW = 4  # parameters, for quadrature
+_FEW = 4  # parameters, for quadrature
 _COUNTING_TOLERANCES = (QUADRATURE_TOLERANCE, 1e-2)
 _IMPORTANCE_TOLERANCES, _NUTS_TOLERANCES = (5e-3, 3e-2), (0.1, 0.2)
 _BEYOND_NUTS = 0.02
@@ -58,7 +58,7 @@ def integrate[T](
 def spanning_points(posterior: Posterior) -> Floats:
     """Return points that cover the posterior, out to its far tails."""
     guide, rows = posterior.target.guide, free_rows(posterior.target.guide, None)
-    if guide.size <= FEW:
+    if guide.size <= _FEW:
         return (
             Nested(rows, min(posterior.target.smallest_tail, 1e-2))
             .nodes(guide, posterior.mode, [-1])[0]
@@ -79,7 +79,7 @@ def _methods(posterior: Posterior, can_slice: bool, must_count: bool) -> Iterato
     def chains(_: int | None) -> Rule:
         return Chains(guide, Sites.joined([posterior.mode, posterior.rivals]), posterior.seed)
 
-    if guide.size <= FEW:
+    if guide.size <= _FEW:
         tolerances = _COUNTING_TOLERANCES if must_count else [QUADRATURE_TOLERANCE]
         yield Method("quadrature", nested, can_slice, tolerances)
         return

@@ -99,7 +99,7 @@ def march(
 
 
 class Nested:
-    method, caution = "quadrature", 1.0
+    method = "quadrature"
     first_levels, slowness = (1, 0), 0.0
 
     def __init__(
@@ -108,6 +108,7 @@ class Nested:
         """`rows` are the coordinates to integrate over, the outermost first."""
         self._rows, self._depth = rows, _FIRST_DEPTH + np.log(smallest_tail)
         self.replicates = replicates if rows else 1
+        self.caution = 3.0 if replicates == 2 else 1.0  # two may agree by chance
 
     @np.errstate(all="ignore")
     def nodes(self, function: Height, sites: Sites, levels: Sequence[int]) -> list[Nodes]:

@@ -188,7 +188,7 @@ class CoverageRequest(Request, NewObservation):
     tolerance: _LimitTolerance | None = Field(  # type: ignore[assignment]
         None,
         description="Bounds the error of each limit, as a share of its posterior's spread. By "
-        "default 0.01 for up to four parameters, and 0.05 for more.",
+        "default 0.01 for up to three parameters, and 0.05 for more.",
     )
     one_by_one: bool = Field(
         False, strict=True, description="Puts every data set through `posterior` or `predict`."

@@ -53,7 +53,7 @@ def test_a_cluster_gives_the_same_answer_though_a_worker_dies_and_a_cancelled_ch
 
             (survivor,) = map(psutil.Process, client.run(os.getpid).values())
             job = service.submit("coverage", ENDLESS)
-            wait_until(lambda: service.status(job)["chunks_done"] and client.call_stack())
+            wait_until(lambda: client.call_stack())
             service.client.delete(job).raise_for_status()
             wait_until(lambda: has_ended(survivor), 30)
             wait_until(lambda: client.nthreads() and not any(client.processing().values()), 30)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from solvers.inference.batch.curves import Found
-from solvers.inference.batch.effort import ATTEMPTS, Effort
+from solvers.inference.batch.effort import ATTEMPTS, FEW, Effort
 from solvers.inference.batch.interest import Marginals
 from solvers.inference.batch.landscapes import Landscapes, sets_of
 from solvers.inference.batch.prediction import Mixtures
@@ -18,7 +18,6 @@ from solvers.inference.chart import Chart, Interest, Lines
 from solvers.inference.climb import Sites
 from solvers.inference.fit import reference_points, with_reference
 from solvers.inference.landscape import natural_bounds
-from solvers.inference.methods import FEW
 from solvers.model.expressions.graph import Node
 from solvers.model.likelihood.sample import Sample
 from solvers.model.model import Model
