@@ -37,7 +37,7 @@ def _studies() -> dict[str, Request]:
         "one channel, 22 signals, 99 levels, five priors": whole,
         "ten channels, three priors": lhc_study(10, replicates=5000),
         "one channel, the default prior": lhc_study(1, replicates=5000, **default),
-        "ten channels, the default prior": lhc_study(10, replicates=1000, **default),
+        "ten channels, the default prior": lhc_study(10, replicates=5000, **default),
         "normal mean, 5 values": sample("normal(mu, s)", 5, normal, 40_000, interest="mu"),
         "the same, ten times over": sample("normal(mu, s)", 5, normal, 400_000, interest="mu"),
         "lognormal mean, 20 values": sample(
@@ -50,6 +50,7 @@ def _studies() -> dict[str, Request]:
 
 
 def studies() -> None:
+    shown = {}
     heading("Study", "Data sets", "Distinct", "Seconds", "ms for each", "Worker's peak, MB")
     for name, request in _studies().items():
         with fresh_service() as service:
@@ -59,6 +60,16 @@ def studies() -> None:
         first = next(iter(answer["priors"].values()))
         sets = (f"{int(n):,}" for n in (count, first["together"] + first["one_by_one"]))
         row(name, *sets, *map(three_digits, [seconds, 1e3 * seconds / count, peak]))
+        if name.startswith("ten channels"):
+            shown[name] = {k: answer[k] for k in ("coverage", "interval_coverage", "median_limit")}
+    heading("Ten weak channels", "5%", "50%", "95%", "Interval", "Median 95% limit")
+    for covered, intervals, medians in (each.values() for each in shown.values()):
+        for label, chances in covered.items():
+            row(
+                label,
+                *(f"{p:.3f}" for p in [*chances, intervals[label]]),
+                f"{medians[label][-1]:.1f}",
+            )
 
 
 def beside_nuts() -> None:

@@ -51,7 +51,8 @@ class Effort:
             level = (-1, 1, 2, 4)[attempt] + (held is None)
             return Importance(rows, guide.is_bounded, self.seed, not attempt), level, level - 2
         if held is None:
-            return Nested(rows, self.smallest_tail, replicates=2), attempt, attempt
+            level = max(attempt, 1)
+            return Nested(rows, self.smallest_tail, replicates=2), level, level
         if attempt < _BY_HERMITE:
             return Hermite(), attempt, attempt - 1
         level = attempt - _BY_HERMITE
