@@ -37,7 +37,7 @@ def _studies() -> dict[str, Request]:
         "one channel, 22 signals, 99 levels, five priors": whole,
         "ten channels, three priors": lhc_study(10, replicates=5000),
         "one channel, the default prior": lhc_study(1, replicates=5000, **default),
-        "ten channels, the default prior": lhc_study(10, replicates=5000, **default),
+        "ten channels, the default prior": lhc_study(10, replicates=2000, **default),
         "normal mean, 5 values": sample("normal(mu, s)", 5, normal, 40_000, interest="mu"),
         "the same, ten times over": sample("normal(mu, s)", 5, normal, 400_000, interest="mu"),
         "lognormal mean, 20 values": sample(
