@@ -18,7 +18,6 @@ from solvers.inference.landscape import Landscape
 from solvers.model.expressions.graph import Node
 from solvers.model.expressions.monotone import core_of
 from solvers.model.model import Inputs
-from solvers.model.programs import compiled
 from solvers.model.scalar import Scalar
 from solvers.model.simulation.distributions import rising_root
 from solvers.model.space import Bounds
@@ -43,7 +42,10 @@ class Interest:
     def __init__(self, landscape: Landscape, node: Node) -> None:
         self.landscape, model = landscape, landscape.sample.model
         self.node, self.core = node, Scalar(model.formulas, core_of(node).node)
-        self._programs = compiled(Scalar(model.formulas, node)), compiled(self.core)
+        self._programs = (
+            landscape.program(Scalar(model.formulas, node)),
+            landscape.program(self.core),
+        )
 
     def __call__(self, free: Floats) -> Floats:
         return self._programs[0](self.landscape.theta(free), self.landscape.sample.model.inputs)
@@ -78,7 +80,7 @@ class Chart:
         line = np.stack([self.mode.x[0], self.direction, axis])[..., None]
         shared = landscape.sample.model.inputs, landscape.shared[1], line, width, self.core_sense
         own, others = np.split(points.T, [landscape.size])
-        free, log_volume = compiled(_Level(self.interest.core))(own, *shared)
+        free, log_volume = landscape.program(_Level(self.interest.core))(own, *shared)
         return np.vstack([free, others]).T, log_volume
 
     def density(self, function: Height, with_volume: bool = True) -> Height:

@@ -13,7 +13,7 @@ from solvers.model.likelihood.factors import Likelihood
 from solvers.model.likelihood.sample import Sample
 from solvers.model.model import Inputs, Model
 from solvers.model.points import Points, scattered
-from solvers.model.programs import compiled
+from solvers.model.programs import Kernel, Program, compiled
 from solvers.model.space import Bounds
 from solvers.priors.closed_form import Written
 from solvers.priors.prior import LogDensity, Prior
@@ -79,6 +79,8 @@ class Place:
 class Landscape:
     """A log density: -inf where it is zero, and NaN where it cannot be computed."""
 
+    is_bulk = False  # whether it is evaluated at very many points at a time
+
     def __init__(
         self,
         sample: Sample,
@@ -91,6 +93,9 @@ class Landscape:
         pairs = [(each.lower, each.upper) for each in (bounds, measure or bounds)]
         self.shared = (sample.inputs, *jax.device_put(pairs))
         self._place, self._prior = compiled(Place(sample.likelihood)), compiled(density)
+
+    def program(self, kernel: Kernel[Any]) -> Program[Any]:
+        return compiled(kernel, self.is_bulk)
 
     @property
     def size(self) -> int:

@@ -48,10 +48,9 @@ def _block_width(working_numbers: int, is_bulk: bool) -> int:
 class Program[Result]:
     """A kernel compiled for blocks of one width, so the number of points compiles nothing."""
 
-    def __init__(self, kernel: Kernel[Result]) -> None:
+    def __init__(self, kernel: Kernel[Result], is_bulk: bool) -> None:
         # A kernel that makes many lanes of each point fills a block with fewer points.
         lanes = getattr(kernel, "lanes_per_point", 1)
-        is_bulk = getattr(kernel, "is_bulk", False)
         self.width = max(_block_width(kernel.working_numbers // lanes, is_bulk) // lanes, 1)
         # The closure belongs to this program, so evicting it frees JAX's caches for it too.
         self._function = jax.jit(lambda *arguments: kernel(*arguments))
@@ -92,6 +91,8 @@ def in_parallel[T](work: Callable[[int], T], items: range) -> list[T]:
     return list(_THREADS.map(work, items) if len(items) > 1 else map(work, items))
 
 
-@lru_cache(maxsize=CACHED_PROGRAMS)
-def compiled[Result](kernel: Kernel[Result]) -> Program[Result]:
-    return Program(kernel)
+_kept = lru_cache(maxsize=CACHED_PROGRAMS)(Program)
+
+
+def compiled(kernel: Kernel[Any], is_bulk: bool = False) -> Program[Any]:
+    return _kept(kernel, is_bulk)

@@ -30,6 +30,7 @@ from solvers.spec.fields import Floats
 MOST_PARAMETERS = 128
 _NUMBERS, _LARGEST = 2**22, 1024  # in the nodes of a batch, and data sets in it
 _SLICES, _NODES_ON_A_LINE, _SAMPLED_NODES = 24, 7, 128
+_SHARED_ATTEMPTS = 2
 _GROWTH = 3  # of the nodes, from one attempt to the next
 
 
@@ -81,37 +82,39 @@ class Batch:
         self, routes: Sequence[Route], subject: Node | Predicted, effort: Effort
     ) -> list[Found]:
         """Under each prior. A data set has been answered where its `excess` is at most 1."""
-        found = [Found.blank(self.count, len(effort.levels)) for _ in routes]
-        tasks = [
-            _Task(route, self._priors(route), own) for route, own in zip(routes, found, strict=True)
-        ]
-        bounds = [
-            natural_bounds(self._sample, not isinstance(r.typical.density, Written)) for r in routes
-        ]
-        is_sharing = list(map(self._can_share, bounds))
-        if sharing := [task for task, shares in zip(tasks, is_sharing, strict=True) if shares]:
-            _attempt(self._shared, self._modes, sharing, subject, effort)
-        for task, own, shares in zip(tasks, bounds, is_sharing, strict=True):
-            guide = self._guide(task.route, own)
-            for attempt in range(shares, ATTEMPTS):
-                sets, most = (
-                    np.flatnonzero(task.found.excess > 1),
-                    self._size // _GROWTH**attempt + 1,
-                )
-                for some in (sets[start : start + most] for start in range(0, len(sets), most)):
-                    modes = guide.modes(some, self._truths[:, some], task.route.mode)
-                    _attempt(guide, modes, [task], subject, replace(effort, attempt=attempt))
-        return found
+        tasks = [self._task(route, len(effort.levels)) for route in routes]
+        sharing = [task for task in tasks if self._can_share(task.bounds)]
+        for attempt in range(ATTEMPTS):
+            own, together = replace(effort, attempt=attempt), attempt < _SHARED_ATTEMPTS
+            for sets in self._left(sharing * together, attempt):
+                modes = self._modes.take(np.isin(sets_of(self._modes.x), sets))
+                _attempt(self._shared, modes, sharing, subject, own)
+            for task in (task for task in tasks if not (together and task in sharing)):
+                for sets in self._left([task], attempt):
+                    guide = self._guide(task)
+                    modes = guide.modes(sets, self._truths[:, sets], task.route.mode)
+                    _attempt(guide, modes, [task], subject, own)
+        return [task.found for task in tasks]
+
+    def _left(self, tasks: list[_Task], attempt: int) -> list[np.ndarray]:
+        """Return the data sets that a finer rule may answer, in groups that fit in memory."""
+        sets = np.flatnonzero(np.any([task.found.excess > 1 for task in tasks], axis=0))
+        most = self._size // _GROWTH**attempt + 1
+        return [sets[start : start + most] for start in range(0, len(sets), most)]
+
+    def _task(self, route: Route, levels: int) -> _Task:
+        bounds = natural_bounds(self._sample, not isinstance(route.typical.density, Written))
+        return _Task(route, bounds, self._priors(route), Found.blank(self.count, levels))
 
     def _can_share(self, bounds: Bounds) -> bool:
         return np.array_equal(astuple(bounds), astuple(self._bounds))
 
-    def _guide(self, route: Route, bounds: Bounds) -> Landscapes:
-        prior = route.typical
-        if route.prepare and self._can_share(bounds):
+    def _guide(self, task: _Task) -> Landscapes:
+        prior = task.route.typical
+        if task.route.prepare and self._can_share(task.bounds):
             return self._shared
         density = prior.cheaper or prior.density
-        return Landscapes(self._sample, self._tables, bounds, density, prior.inputs)
+        return Landscapes(self._sample, self._tables, task.bounds, density, prior.inputs)
 
     def _priors(self, route: Route) -> Priors:
         def prepare(index: int) -> Prior | None:
@@ -123,9 +126,10 @@ class Batch:
         return Priors(route.typical, prepare if route.prepare else None)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Task:
     route: Route
+    bounds: Bounds
     priors: Priors
     found: Found
 
@@ -133,7 +137,8 @@ class _Task:
 def _attempt(
     guide: Landscapes, modes: Sites, tasks: list[_Task], subject: Node | Predicted, effort: Effort
 ) -> None:
-    if not len(modes.x):
+    sets = sets_of(modes.x)
+    if not (tasks := [task for task in tasks if (task.found.excess[sets] > 1).any()]):
         return
     posteriors: Marginals | Mixtures
     if isinstance(subject, Predicted):
@@ -143,10 +148,11 @@ def _attempt(
         chart = Chart(Interest(guide, subject), *tasks[0].route.lines)
         posteriors = Marginals(guide, modes, chart, effort)
     posteriors.prepare(any(task.priors.is_costly for task in tasks))
-    screen, sets = Screen(guide, modes), sets_of(modes.x)
+    screen = Screen(guide, modes)
     for task in tasks:
         limits, errors, excess = posteriors.limits(task.priors)
         # A finer rule may mend anything but a tail that does not decay.
         excess = np.where(screen.is_suspect(task.priors), np.nan, np.nan_to_num(excess, nan=np.inf))
+        is_left = task.found.excess[sets] > 1
         for whole, part in zip(task.found, (limits, errors, excess), strict=True):
-            whole[sets] = part
+            whole[sets[is_left]] = part[is_left]

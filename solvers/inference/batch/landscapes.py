@@ -12,7 +12,6 @@ from solvers.inference.landscape import Landscape, Place, Placement, known_logs,
 from solvers.inference.modes import has_escaped
 from solvers.model.likelihood.sample import Sample
 from solvers.model.model import Inputs
-from solvers.model.programs import compiled
 from solvers.model.space import Bounds
 from solvers.priors.prior import LogDensity
 from solvers.spec.fields import Floats
@@ -24,7 +23,6 @@ _ITERATIONS = 40
 @dataclass(frozen=True)
 class _PlaceAmong:
     place: Place
-    is_bulk = True
 
     @property
     def working_numbers(self) -> int:
@@ -39,7 +37,6 @@ class _PlaceAmong:
 @dataclass(frozen=True)
 class KnownLogs:
     density: LogDensity
-    is_bulk: bool = True
 
     @property
     def working_numbers(self) -> int:
@@ -52,13 +49,14 @@ class KnownLogs:
 @dataclass(frozen=True)
 class _Constrain:
     working_numbers: int
-    is_bulk = True
 
     def __call__(self, free: Array, chart: Any) -> Array:
         return Bounds(*chart).constrain(free)
 
 
 class Landscapes(Landscape):
+    is_bulk = True
+
     def __init__(
         self,
         sample: Sample,
@@ -70,16 +68,16 @@ class Landscapes(Landscape):
     ) -> None:
         """`sample` is any one of the data sets."""
         super().__init__(sample, bounds, density, inputs, measure)
-        self._tables, self._among = tables, compiled(_PlaceAmong(Place(sample.likelihood)))
+        self._tables, self._among = tables, self.program(_PlaceAmong(Place(sample.likelihood)))
 
     def theta(self, free: Floats) -> Floats:
-        return compiled(_Constrain(self.size))(free.T[: self.size], self.shared[1])
+        return self.program(_Constrain(self.size))(free.T[: self.size], self.shared[1])
 
     def placed(self, free: Floats) -> Placement:
         return self._among(free.T, self._tables, *self.shared)
 
     def log_prior_at(self, theta: Floats) -> Floats:
-        return compiled(KnownLogs(self.density))(theta, self.inputs)
+        return self.program(KnownLogs(self.density))(theta, self.inputs)
 
     def __call__(self, free: Floats) -> Floats:
         placement = self.placed(free)

@@ -18,7 +18,6 @@ from solvers.inference.nested import stretched
 from solvers.inference.weights import scaled_weights
 from solvers.model.model import Inputs
 from solvers.model.prediction.predicted import OUTCOMES_AT_ONCE, OutcomeDensities, Predicted
-from solvers.model.programs import compiled
 from solvers.model.space import Bounds
 from solvers.spec.fields import Floats
 
@@ -106,7 +105,7 @@ class Mixtures:
         return limits._replace(excess=np.where(is_sound, excess, np.nan))
 
     def _masses(self, sites: np.ndarray) -> Iterator[Floats]:
-        program, theta = compiled(_OwnOutcomes(self._new.kernel)), self._weighing.theta
+        program, theta = self._guide.program(_OwnOutcomes(self._new.kernel)), self._weighing.theta
         for start in range(0, self._places.shape[1], OUTCOMES_AT_ONCE):
             some = sites, slice(start, start + OUTCOMES_AT_ONCE)
             logs = program(np.vstack([theta, self._places[some].T]), self._new.inputs)

@@ -42,7 +42,7 @@ class Priors:
     def stand_in(self, theta: Floats, sets: np.ndarray) -> Floats:
         logs = np.full(len(sets), np.nan)
         for prior, at in self._groups(sets):
-            program = compiled(KnownLogs(prior.cheaper or prior.density, self.is_fixed))
+            program = compiled(KnownLogs(prior.cheaper or prior.density), self.is_fixed)
             logs[at] = program(theta[:, at], prior.inputs)
         return logs
 
