@@ -13,7 +13,7 @@ from solvers.inference.nodes import Rule
 from solvers.spec.fields import Floats
 
 ATTEMPTS = 4
-FEW = 3  # parameters, for quadrature. With one more, sampling is ten times as quick.
+FEW = 3  # parameters, for quadrature. With one more, sampling is quicker.
 LARGEST_GAP = 0.1  # of the smallest tail: half of that at which one posterior is refused
 _BY_HERMITE = 2  # of the attempts
 _TOLERANCES = 0.01, 0.05  # for quadrature, and for sampling
