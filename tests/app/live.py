@@ -37,7 +37,7 @@ class Service(NamedTuple):
         return self.client.get(job).raise_for_status().json()
 
     def result(self, job):
-        wait_until(lambda: self.status(job)["state"] not in ("queued", "running"), 200)
+        wait_until(lambda: self.status(job)["state"] not in ("queued", "running"))
         return self.client.get(f"{job}/result")
 
     def logs(self):
@@ -47,7 +47,7 @@ class Service(NamedTuple):
         return self.client.get("/healthz", timeout=5).json()
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=200):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited too long"

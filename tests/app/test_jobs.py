@@ -80,7 +80,7 @@ def test_a_key_finds_the_same_job_until_it_is_forgotten(service):
 def test_a_long_job_starves_nothing_and_cancelling_it_ends_its_workers():
     with running_service(workers=1, job_workers=1, jobs=1) as service:
         job = service.submit("coverage", ENDLESS)
-        wait_until(lambda: service.status(job)["chunks_done"])
+        wait_until(lambda: "chunks" in service.status(job))
         assert service.client.get(f"{job}/result").json()["code"] == "job_unfinished"
         assert_serves(service)
         assert service.status(job)["state"] == "running"

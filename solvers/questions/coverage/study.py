@@ -99,12 +99,20 @@ class Study:
         """
         low, upper, truths = limits[:, -2:-1], np.delete(limits, -2, axis=1), truths[:, None]
         if isinstance(self.subject, Predicted):
-            below = np.nan_to_num(self._next.below(upper, truths))
-            below[:, -1:] -= np.nan_to_num(self._next.below(low - self._next.law.discrete, truths))
+            below = self._next_below(upper, truths)
+            below[:, -1:] -= self._next_below(low - self._next.law.discrete, truths)
             return np.maximum(below, 0)
         is_below = self.true_values[truths] <= upper
         is_below[:, -1:] &= self.true_values[truths] >= low
         return 1.0 * is_below
+
+    def _next_below(self, limits: Floats, truths: np.ndarray) -> Floats:
+        """A data set with no limit covers nothing. One with a limit must not be taken for such."""
+        below = self._next.below(limits, truths)
+        if (is_lost := np.isnan(below) & ~np.isnan(limits)).any():
+            truth = self.truths[:, truths[is_lost.any(axis=1).argmax(), 0]]
+            raise self._invalid(truth, "the chance of the next observation could not be computed")
+        return np.nan_to_num(below)
 
     def relabelled(self, refusal: Refusal, label: str) -> Refusal:
         """Point a refusal from one posterior at this request's own field."""
