@@ -7,12 +7,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from app.formats import Format
+from app.formats import PLOT_FORMS, Format
 from solvers.spec.answers import (
     Answer,
     CheckAnswer,
     CoverageAnswer,
     ExistenceAnswer,
+    ExportAnswer,
     InformationAnswer,
     PosteriorAnswer,
     PredictAnswer,
@@ -23,12 +24,14 @@ from solvers.spec.requests import (
     CheckRequest,
     CoverageRequest,
     ExistenceRequest,
+    ExportRequest,
     InformationRequest,
     PosteriorRequest,
     PredictRequest,
     PriorRequest,
     Request,
 )
+from solvers.spec.validation import validate
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,17 @@ class Question:
         if form not in self.forms:
             detail = f"This answer holds no arrays, so it has no {form} form. Ask for JSON."
             raise Refusal(code, detail)
+
+    def read(self, document: Any, form: Format) -> Request:
+        return validate(self.request, self.completed(document, form))
+
+    def completed(self, document: Any, form: Format) -> Any:
+        """Add to a request what its plot shows."""
+        is_plotted = self.request is PriorRequest and form in PLOT_FORMS
+        include = document.get("include", []) if isinstance(document, dict) else None
+        if not (is_plotted and isinstance(include, list)):
+            return document
+        return document | {"include": [*include, "characteristics"]}
 
 
 QUESTIONS = [
@@ -67,7 +81,18 @@ QUESTIONS = [
     Question(
         "coverage", "How often the limits cover.", CoverageRequest, CoverageAnswer, is_long=True
     ),
+    Question(
+        "export",
+        "The prior as Stan, PyMC or NumPyro code.",
+        ExportRequest,
+        ExportAnswer,
+        forms=(Format.JSON,),
+    ),
 ]
+
+
+def question_named(name: str) -> Question:
+    return next(question for question in QUESTIONS if question.name == name)
 
 
 class Example(BaseModel):

@@ -1,17 +1,20 @@
-"""Write an answer as JSON, CSV or npz."""
+"""Write an answer as JSON, CSV, npz or a plot."""
 
 import csv
 import enum
 import io
 import re
 from collections.abc import Iterator
+from functools import reduce
 from itertools import product
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import orjson
 
 from solvers.spec.answers import Answer, CoverageAnswer, DataAnswer, PointwiseAnswer
+from solvers.spec.errors import Refusal
 from solvers.spec.status import Status
 
 _CSV_NUMBERS_PER_WRITE = 2**18
@@ -21,13 +24,24 @@ class Format(enum.StrEnum):
     JSON = "json"
     CSV = "csv"
     NPZ = "npz"
+    PNG = "png"
+    SVG = "svg"
 
 
+DATA_FORMS, PLOT_FORMS = (Format.JSON, Format.CSV, Format.NPZ), (Format.PNG, Format.SVG)
 MEDIA_TYPES = {
     Format.JSON: "application/json",
     Format.CSV: "text/csv; charset=utf-8",
     Format.NPZ: "application/octet-stream",
+    Format.PNG: "image/png",
+    Format.SVG: "image/svg+xml",
 }
+
+
+def plot_form_of(path: Path) -> Format:
+    if (suffix := path.suffix.lower().removeprefix(".")) not in PLOT_FORMS:
+        raise Refusal("invalid_option", "End the name of a plot with .png or .svg.")
+    return Format(suffix)
 
 
 def as_document(answer: Answer) -> dict[str, Any]:
@@ -40,6 +54,10 @@ def write_answer(answer: Answer, form: Format, file: IO[bytes]) -> None:
             file.write(_json(as_document(answer)))
         case Format.NPZ:
             _write_npz(answer, file)
+        case Format.PNG | Format.SVG:
+            from app.plots import write_plot  # slow to import
+
+            write_plot(as_document(answer), form, file)
         case Format.CSV if isinstance(answer, DataAnswer):
             _write_limits(answer, file)
         case Format.CSV if isinstance(answer, CoverageAnswer):
@@ -58,13 +76,13 @@ def _json(document: Any) -> bytes:
     )
 
 
-def _arrays(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+def arrays_in(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
     """Yield a document's arrays by dotted name."""
     for key, value in document.items():
         if isinstance(value, np.ndarray):
             yield prefix + key, value
         elif isinstance(value, dict):
-            yield from _arrays(value, f"{prefix}{key}.")
+            yield from arrays_in(value, f"{prefix}{key}.")
 
 
 def _without_arrays(document: dict[str, Any]) -> dict[str, Any]:
@@ -80,10 +98,22 @@ def _without_arrays(document: dict[str, Any]) -> dict[str, Any]:
 
 def _write_npz(answer: Answer, file: IO[bytes]) -> None:
     document = as_document(answer)
-    arrays: dict[str, Any] = dict(_arrays(document))
+    arrays: dict[str, Any] = dict(arrays_in(document))
     metadata = _without_arrays(document)
     arrays |= {key: value for key, value in metadata.items() if isinstance(value, float)}
     np.savez(file, allow_pickle=False, metadata=_json(metadata).decode(), **arrays)
+
+
+def read_npz(content: bytes) -> dict[str, Any]:
+    """Return the document of an answer that has values at points."""
+    with np.load(io.BytesIO(content)) as arrays:
+        document: dict[str, Any] = orjson.loads(arrays["metadata"].item())
+        for name in (name for name in arrays if name != "metadata" and name not in document):
+            *path, last = name.split(".")
+            reduce(lambda holder, key: holder.setdefault(key, {}), path, document)[last] = arrays[
+                name
+            ]
+    return document
 
 
 def _columns(answer: PointwiseAnswer) -> Iterator[tuple[str, np.ndarray]]:
@@ -91,7 +121,8 @@ def _columns(answer: PointwiseAnswer) -> Iterator[tuple[str, np.ndarray]]:
     yield from answer.coordinates.items()
     document = as_document(answer)
     del document["axes"]
-    for name, array in _arrays(document):
+    document.pop("characteristics", None)
+    for name, array in arrays_in(document):
         labels = answer.labels_of(name)
         for index in np.ndindex(array.shape[answer.status.ndim * (name not in answer.overall) :]):
             suffix = "".join(f"[{labels[k][i] if labels else i}]" for k, i in enumerate(index))

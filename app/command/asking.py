@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from app.catalogue import Question
+from app.client.remote import Remote, Show
 from app.command.local_job import run_here
-from app.command.remote import Remote, Show
 from app.command.replies import Reply, local_reply, stored_reply
 from app.device import open_device
 from app.formats import Format
@@ -29,7 +29,15 @@ class Asking:
     settings: Settings
     notes: Console
 
-    def reply(self, request: Request, url: str | None, as_job: bool) -> Reply:
+    def reply(self, request: Request, url: str | None, as_job: bool, needs_arrays: bool) -> Reply:
+        reply = self._reply(request, url, as_job)
+        is_whole = self.form == Format.JSON or (self.question.is_long if as_job else not url)
+        if is_whole or not needs_arrays:
+            return reply
+        whole = replace(self, form=Format.JSON)._reply(request, url, as_job)
+        return reply._replace(document=whole.document)
+
+    def _reply(self, request: Request, url: str | None, as_job: bool) -> Reply:
         remote = Remote(url, self.settings) if url else None
         with self._progress() as show:
             if as_job:

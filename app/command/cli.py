@@ -1,26 +1,26 @@
 """The subcommands. JAX and the server are imported only by those that use them."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
 from rich.console import Console
 
 from app.catalogue import QUESTIONS, Question, examples
+from app.client.remote import Remote
 from app.command.asking import Asking
-from app.command.remote import Remote
-from app.command.replies import Reply
-from app.command.request_files import read_request_file
-from app.command.summary import pretty_request, print_evidence, print_notes, print_summary
+from app.command.destinations import Destinations
+from app.command.edits import edited, read_edit
+from app.command.request_files import read_named_files, read_request_file
+from app.command.summary import pretty_request, print_evidence, print_notes
 from app.formats import Format
 from app.settings import Settings
 from solvers.spec.errors import Refusal, quoted, suggestion
-from solvers.spec.requests import Request
+from solvers.spec.histfactory.request import has_workspace, translated
 from solvers.spec.validation import validate
 
 cli = typer.Typer(
@@ -56,30 +56,62 @@ def _settings() -> Settings:
         raise Refusal("invalid_setting", f"{variable}: {error['msg']}.") from None
 
 
+_File = Annotated[
+    Path, typer.Argument(help="A JSON or YAML request, a pyhf workspace, or - to read JSON.")
+]
+_Edits = Annotated[
+    list[str] | None,
+    typer.Option("--set", help="Change a field, as in 'levels=[0.9, 0.95]'. null removes it."),
+]
+_Measurement = Annotated[str | None, typer.Option(help="Of a pyhf workspace.")]
+
+
+def _read(file: Path, edits: list[str] | None, **options: str | None) -> tuple[Any, list[Path]]:
+    document = read_request_file(file)
+    places = {"measurement": ["model", "measurement"], "target": ["target"]}
+    given = [(places[name], value) for name, value in options.items() if value is not None]
+    for path, value in [*map(read_edit, edits or []), *given]:
+        document = edited(document, path, value)
+    return document, read_named_files(document, file)
+
+
 def _add_command(question: Question) -> None:
+    is_export, has_plot = question.name == "export", Format.PNG in question.forms
+    suffixes = ".stan, .py or .json" if is_export else ".json, .csv or .npz"
+    # Typer reads annotations lazily, so what varies goes in the defaults.
+    output_option = typer.Option(None, "--output", "-o", help=f"Write a {suffixes} file.")
+    plot_option = typer.Option(None, help="Draw a .png or .svg file.", hidden=not has_plot)
+    target_option = typer.Option(None, help="stan, pymc or numpyro.", hidden=not is_export)
+
     def command(
-        file: Annotated[Path, typer.Argument(help="A JSON or YAML request, or - to read JSON.")],
+        file: _File,
         url: Annotated[str | None, typer.Option(help="Run on this server, not here.")] = None,
         as_json: Annotated[bool, typer.Option("--json", help="Print the whole answer.")] = False,
-        output: Annotated[
-            Path | None, typer.Option("--output", "-o", help="Write a .json, .csv or .npz file.")
-        ] = None,
+        output: Path | None = output_option,
+        plot: Path | None = plot_option,
+        edits: _Edits = None,
+        measurement: _Measurement = None,
+        target: str | None = target_option,
         job: Annotated[
             bool, typer.Option(help="Store the work, so that the same command resumes it.")
         ] = question.is_long,
     ) -> None:
         with _reporting_refusals():
-            document, sources = read_request_file(file)
-            form = _format_of(output, as_json, sources)
-            question.require_form(form, "invalid_option")
+            document, sources = _read(file, edits, measurement=measurement, target=target)
+            document = question.completed(document, Format.PNG if plot else Format.JSON)
             request = validate(question.request, document)
-            reply = Asking(question, document, form, _settings(), _err).reply(request, url, job)
+            destinations = Destinations(output, plot, as_json, _out, _err)
+            form = destinations.form_for(question, request, sources)
+            asking = Asking(question, document, form, _settings(), _err)
+            reply = asking.reply(request, url, job, needs_arrays=bool(plot))
             try:
-                _deliver(reply, request, output, as_json)
+                destinations.deliver(reply, request)
             except BrokenPipeError:
                 raise  # the reader has seen enough, and Typer ends quietly
             except OSError as error:
-                detail = f"Cannot write {output or 'the answer'}: {error.strerror}."
+                detail = (
+                    f"Cannot write {error.filename or output or 'the answer'}: {error.strerror}."
+                )
                 raise Refusal("unwritable_file", detail) from None
 
     cli.command(question.name, help=question.summary)(command)
@@ -89,34 +121,16 @@ for _question in QUESTIONS:
     _add_command(_question)
 
 
-def _format_of(output: Path | None, as_json: bool, sources: list[Path]) -> Format:
-    if output is None:
-        return Format.JSON
-    if as_json:
-        raise Refusal("invalid_option", "Give --json or --output, not both.")
-    if output.exists() and any(source.exists() and output.samefile(source) for source in sources):
-        detail = "--output would overwrite the request or a file that it names. Use another name."
-        raise Refusal("invalid_option", detail)
-    if not output.parent.is_dir():
-        raise Refusal("invalid_option", f"There is no folder {output.parent}. Make it first.")
-    try:
-        return Format(output.suffix.lower().removeprefix("."))
-    except ValueError:
-        raise Refusal("invalid_option", "End --output with .json, .csv or .npz.") from None
-
-
-def _deliver(reply: Reply, request: Request, output: Path | None, as_json: bool) -> None:
-    if as_json:
-        reply.write(sys.stdout.buffer)
-        sys.stdout.buffer.write(b"\n")
-        sys.stdout.buffer.flush()
-    elif output is None:
-        print_summary(reply.document(), request, _out)
-    else:
-        with output.open("wb") as file:
-            reply.write(file)
-        _out.print(f"Wrote {output}")
-        print_notes(reply.document(), _out)
+@cli.command()
+def translate(file: _File, edits: _Edits = None, measurement: _Measurement = None) -> None:
+    """Print the ordinary request that a pyhf workspace becomes."""
+    with _reporting_refusals():
+        document, _ = _read(file, edits, measurement=measurement)
+        if not has_workspace(document):
+            raise Refusal("invalid_request", "This holds no pyhf workspace. Give one.", "/model")
+        request, warnings = translated(document, ["data"])
+        _out.print(pretty_request(request))
+        print_notes({"warnings": warnings}, _err)
 
 
 @cli.command("examples")

@@ -40,6 +40,9 @@ def print_coverage(answer: dict[str, Any], console: Console) -> None:
             f"These are {len(shown)} of {len(places):,} true values, and {len(rows)} of "
             f"{len(levels)} levels. For all, use --json, or --output with .csv."
         )
+
+
+def print_unanswered(answer: dict[str, Any], console: Console) -> None:
     for label, failures in answer["failures"].items():
         for code, cause in failures["causes"].items():
             console.print(

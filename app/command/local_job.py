@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from app.catalogue import Question
-from app.command.remote import POLL_INTERVAL_S, Show
+from app.client.remote import POLL_INTERVAL_S, Show
 from app.formats import Format
 from app.jobs.runner import Runner
 from app.jobs.store import Job

@@ -10,13 +10,24 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from app.command.tables import FlagsSpec, TableError, TableSpec, read_table
 from app.documents import read_json
 from solvers.spec.errors import Refusal, pointer_to
+from solvers.spec.histfactory.request import has_workspace
 from solvers.spec.model import LIMITS
 from solvers.spec.validation import validate
 
 
-def read_request_file(path: Path) -> tuple[Any, list[Path]]:
-    """Return the request, with the numbers of the CSV files that it names, and every file read."""
-    document, files = _read_document(path), [path]
+def read_request_file(path: Path) -> Any:
+    """A pyhf workspace stands for the request that has it as its model."""
+    document = _read_document(path)
+    is_workspace = isinstance(document, dict) and "channels" in document
+    return {"model": {"histfactory": document}} if is_workspace else document
+
+
+def read_named_files(document: Any, path: Path) -> list[Path]:
+    """Put the contents of the files that a request names into it, and return every file read."""
+    files = [path]
+    if has_workspace(document) and isinstance(name := document["model"]["histfactory"], str):
+        files.append(path.parent / name)
+        document["model"]["histfactory"] = _read_document(files[-1])
     for holder, key, pointer in _table_references(document):
         try:
             spec = validate(
@@ -31,7 +42,7 @@ def read_request_file(path: Path) -> tuple[Any, list[Path]]:
             raise Refusal("unreadable_file", detail, f"{pointer}/csv") from None
         except TableError as error:
             raise Refusal("invalid_csv", f"In {files[-1]}, {error}.", pointer) from None
-    return document, files
+    return files
 
 
 def _table_references(document: Any) -> list[tuple[dict[str, Any], str, str]]:
@@ -61,10 +72,13 @@ def _read_document(path: Path) -> Any:
         return read_json(sys.stdin.buffer.read(), "The standard input")
     try:
         content = path.read_bytes()
-    except OSError as error:
-        raise Refusal("unreadable_file", f"Cannot read {path}: {error.strerror}.") from None
-    if path.suffix.lower() == ".json":
-        return read_json(content, str(path))
+    except (OSError, ValueError) as error:
+        detail = f"Cannot read {path}: {getattr(error, 'strerror', error)}."
+        raise Refusal("unreadable_file", detail) from None
+    return (read_json if path.suffix.lower() == ".json" else read_yaml)(content, str(path))
+
+
+def read_yaml(content: bytes, source: str) -> Any:
     try:
         # YAML 1.2: 1e-6 is a number, and `n` and `y`, common names for counts, are text.
         return YAML(typ="safe", pure=True).load(content)
@@ -74,4 +88,4 @@ def _read_document(path: Path) -> Any:
         cause = "it holds a character that is not text. Save it as UTF-8"
     except (ValueError, RecursionError) as error:
         cause = str(error)
-    raise Refusal("invalid_yaml", f"{path} is not well formed YAML: {cause}.")
+    raise Refusal("invalid_yaml", f"{source} is not well formed YAML: {cause}.")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from app.command.coverage import print_coverage
+from app.command.coverage import print_coverage, print_unanswered
 from app.command.limits import print_limits
 from app.command.text import new_table
 from solvers.spec.requests import Request
@@ -42,9 +42,13 @@ def print_notes(answer: dict[str, Any], console: Console) -> None:
     if "prior" in answer and "verdict" not in answer:
         prior = answer["prior"]
         console.print(f"Prior: {_describe_prior(prior)}\nReference: {_point(prior['reference'])}")
+    if "coverage" in answer:
+        print_unanswered(answer, console)
     if convergence := answer.get("convergence"):
         console.print(f"Convergence: {_describe_convergence(convergence)}")
-    for cause, failure in answer.get("failures", {}).items():
+    if "files" in answer:
+        console.print(_describe_export(answer))
+    for cause, failure in answer.get("failures", {}).items() if "coverage" not in answer else ():
         console.print(
             f"No value at {failure['count']:,} point(s), such as {_point(failure['example'])} "
             f"({cause}). {failure['detail']} {failure['remedy']}"
@@ -127,6 +131,16 @@ def _describe_convergence(convergence: dict[str, Any]) -> str:
         f"{approach['error']:.1e} at a probe, and {verdicts[convergence.get('depends_on_boxes')]} "
         "on the boxes."
     )
+
+
+def _describe_export(answer: dict[str, Any]) -> str:
+    ranges = (
+        f"{name} from {low:.4g} to {high:.4g}"
+        for name, ends in answer.get("region", {}).items()
+        for low, high in [(np.min(ends), np.max(ends))]
+    )
+    where = ", ".join(ranges) or "every value of the parameters"
+    return f"It is a {answer['form']}, within {answer['error_estimate']:.1e}, for {where}."
 
 
 def _point(values: dict[str, Any]) -> str:

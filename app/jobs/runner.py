@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from app.catalogue import QUESTIONS, Question
+from app.catalogue import Question, question_named
 from app.formats import Format
 from app.jobs import steps
 from app.jobs.cluster import Cluster
@@ -104,14 +104,14 @@ class Runner:
             _log.info("A job ended", extra={"fields": {"question": job.question, "state": state}})
 
     async def _solve(self, job: Job) -> None:
-        store, question = self.store, next(q for q in QUESTIONS if q.name == job.question)
+        store, question = self.store, question_named(job.question)
         body, has_chunks = await self._stored(job, store.begin)
-        order = steps.Order(question, body, store.build)
+        order = steps.Order(question, body, store.build, Format(job.form))
         if not has_chunks:
             chunks = await self._insist(job, partial(self._local, steps.plan_chunks, order))
             await self._stored(job, store.put_chunks, chunks)
         await self._run_chunks(job, order, deque(await self._stored(job, store.missing)))
-        last = partial(self._local, steps.store_answer, order, store, job.id, Format(job.form))
+        last = partial(self._local, steps.store_answer, order, store, job.id)
         await self._insist(job, last)
 
     async def _run_chunks(self, job: Job, order: steps.Order, missing: deque[int]) -> None:

@@ -1,6 +1,7 @@
 """The three steps of a job, as a worker does them. A cluster's workers call `run_chunk` too."""
 
 import hashlib
+import io
 import pickle
 import sys
 import tempfile
@@ -9,16 +10,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import orjson
+
 import solvers
 from app.catalogue import Question
 from app.documents import read_body
-from app.formats import Format, write_answer
+from app.formats import DATA_FORMS, PLOT_FORMS, Format, write_answer
 from app.jobs.store import Store
 from app.settings import Device
 from app.spooling import refusing_when_full
 from app.workers.process import prepare
 from solvers.spec.errors import Refusal
-from solvers.spec.validation import validate
 
 if TYPE_CHECKING:
     from solvers.questions.plan import Plan
@@ -40,6 +42,7 @@ class Order(NamedTuple):
     question: Question
     body: bytes
     build: str
+    form: Format
 
 
 def plan_chunks(device: Device, order: Order) -> list[bytes]:
@@ -51,14 +54,26 @@ def run_chunk(device: Device, order: Order, chunk: bytes) -> bytes:
     return pickle.dumps(plan.run(pickle.loads(chunk)))
 
 
-def store_answer(device: Device, order: Order, store: Store, job: str, form: Format) -> None:
-    """A study's answer is small beside its cost, so it is kept in every form."""
+def store_answer(device: Device, order: Order, store: Store, job: str) -> None:
+    """A study's answer is small beside its cost, so it is kept in every form of data."""
     answer = _plan(device, order).combine(map(pickle.loads, store.parts(job)))
-    for each in order.question.forms if order.question.is_long else [form]:
+    form = Format.JSON if order.form in PLOT_FORMS else order.form
+    for each in DATA_FORMS if order.question.is_long else [form]:
         with refusing_when_full(), tempfile.TemporaryFile() as file:
             write_answer(answer, each, file)
             file.seek(0)
             store.put_answer(job, each, file)
+
+
+def plot_answer(_: Device, store: Store, job: str, form: Format) -> bytes:
+    """A plot is drawn when it is asked for, from the stored JSON."""
+    from app.plots import write_plot
+
+    if not (stored := store.answer(job, Format.JSON)):
+        detail = "This answer is not kept as JSON. Give `format` when you send the job."
+        raise Refusal("invalid_query", detail)
+    write_plot(orjson.loads(b"".join(stored[1])), form, file := io.BytesIO())
+    return file.getvalue()
 
 
 @lru_cache(PLANS_KEPT)
@@ -69,7 +84,7 @@ def _plan(device: Device, order: Order) -> Plan[Any, Any]:
             "everywhere, and restart the service and its workers."
         )
         raise Refusal("version_mismatch", detail, status=503)
-    request = validate(order.question.request, read_body(order.body))
+    request = order.question.read(read_body(order.body), order.form)
     prepare(device)
     from solvers.questions import plan_for
 

@@ -10,7 +10,6 @@ from app.settings import Device
 from app.spooling import refusing_when_full
 from app.workers.process import prepare
 from solvers.spec.requests import Request
-from solvers.spec.validation import validate
 
 
 class Task(NamedTuple):
@@ -27,7 +26,7 @@ def answer_to_file(device: Device, task: Task) -> None:
 
     question, request, form, path = task
     if request is None:
-        request = validate(question.request, read_body(path.read_bytes()))
+        request = question.read(read_body(path.read_bytes()), form)
     answer = ask(request)
     # The server made the file, and removes it if the client leaves. Do not make it again.
     with refusing_when_full(), path.open("r+b") as file:

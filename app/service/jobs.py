@@ -11,9 +11,10 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import Response, StreamingResponse
 from pydantic import BaseModel, Field
 
-from app.catalogue import Question
-from app.formats import MEDIA_TYPES, Format
+from app.catalogue import Question, question_named
+from app.formats import MEDIA_TYPES, PLOT_FORMS, Format
 from app.jobs.runner import Runner
+from app.jobs.steps import plot_answer
 from app.jobs.store import Job, State
 from app.problem import MEDIA_TYPE, Problem, refusal_in
 from app.service.problems import require_only
@@ -86,10 +87,10 @@ async def cancel_job(http: Request, job: OwnJob, forget: bool = False) -> Respon
 
 
 @router.get("/{id}/result")
-def job_result(
+async def job_result(
     http: Request, job: OwnJob, form: Annotated[Format | None, Query(alias="format")] = None
 ) -> Response:
-    """What the route would have answered. A coverage study is kept in every `format`."""
+    """What the route would have answered. A study has every `format`, and JSON has its plots."""
     runner: Runner = http.state.runner
     require_only(http, "format")
     if job.problem:
@@ -101,7 +102,11 @@ def job_result(
         unfinished = Refusal("job_unfinished", f"This job is {job.state}. Ask later.", status=409)
         raise replace(runner.waiting_for.get(job.id, unfinished))
     form = form or Format(job.form)
-    if not (answer := runner.store.answer(job.id, form)):
+    question_named(job.question).require_form(form, "invalid_query")
+    if form in PLOT_FORMS:
+        picture = await http.state.pool.run(0, plot_answer, runner.store, job.id, form)
+        return Response(picture, media_type=MEDIA_TYPES[form])
+    if not (answer := await asyncio.to_thread(runner.store.answer, job.id, form)):
         detail = f"This answer is kept only as {job.form}. Give `format` when you send the job."
         raise Refusal("invalid_query", detail)
     size, pieces = answer

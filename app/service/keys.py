@@ -8,10 +8,11 @@ from pydantic import SecretStr
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.service import page
 from app.service.problems import problem_response
 from solvers.spec.errors import Refusal
 
-_OPEN_PATHS = ("/healthz", "/docs", "/openapi.json")
+_OPEN_PATHS = {"/healthz", "/openapi.json", *page.PATHS}
 _REFUSAL = Refusal(
     "unauthorized",
     "This service needs an API key. Send `Authorization: Bearer KEY`, or for the command set "

@@ -25,7 +25,6 @@ from app.workers.pool import Pool, model_key
 from solvers.spec import limits
 from solvers.spec.errors import Refusal
 from solvers.spec.families import FAMILIES, FamilyInfo
-from solvers.spec.validation import validate
 
 router = APIRouter()
 _STREAM_BYTES = 2**20
@@ -84,7 +83,7 @@ def _add_route(question: Question) -> None:
                 return await accept(http, question, form, spool.read())
             head, request = spool.read(SHORT_BODY_BYTES + 1), None
             if len(head) <= SHORT_BODY_BYTES:
-                request = validate(question.request, read_body(head))
+                request = question.read(read_body(head), form)
             task, model = (
                 Task(question, request, form, Path(spool.name)),
                 model_key(request or head),

@@ -12,7 +12,7 @@ from fastapi import FastAPI
 
 from app.jobs.runner import Runner
 from app.logs import log_to_stderr
-from app.service import jobs, routes
+from app.service import jobs, page, routes
 from app.service.guard import Guard, are_loopback, hosts_to_allow
 from app.service.keys import Keys, owners_of
 from app.service.monitoring import Observer, new_registry
@@ -46,10 +46,12 @@ def create_app(pool: Pool, runner: Runner, allowed_hosts: list[str]) -> FastAPI:
         version=version("matchprior"),
         summary="Probability matching priors for any model.",
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own would load its scripts from the network
         redoc_url=None,
     )
     app.include_router(routes.router)
     app.include_router(jobs.router)
+    app.include_router(page.router)
     app.add_middleware(Keys, keys=keys)
     app.add_middleware(Guard, allowed_hosts=allowed_hosts)
     app.add_middleware(Observer, registry=registry)

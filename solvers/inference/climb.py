@@ -16,6 +16,7 @@ _FLATTEST, _SHARPEST = 1 / 64, 900.0  # curvatures by which one iteration may re
 _UNSEEN = 1e-3
 _AGREEMENT = 4.0  # of the curvature with the frame, for a lane to have settled
 _MOST_DENSE = 8  # directions in which every iteration finds all the mixed differences
+MANY_DIRECTIONS = 32  # beyond which those are found only where they must be
 _MOST_NUMBERS = 2**23  # in one call
 _RESCUE_RADII = 2.0 ** np.arange(-1, 13)
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from solvers.inference.climb import Height, Sites, heights
+from solvers.inference.climb import MANY_DIRECTIONS, Height, Sites, heights
 from solvers.inference.nested import stretched
 from solvers.inference.nodes import RANDOM_CAUTION, RANDOM_REPLICATES, Nodes, Unreliable
 from solvers.spec.fields import Floats
@@ -25,20 +25,24 @@ _ROUGH_PLACES = np.array([-7, -3.6, -2.2, -1.1, 0, 1.1, 2.2, 3.6, 7]), np.linspa
 _NUMBERS_AT_ONCE = 2**19
 _SCORES = np.linspace(-6.5, 6.5, 131)  # of a standard normal, at which each map is tabulated
 _LEAN = 1.5  # in widths: where the rescaling is measured
+_FEW_SCALES = 4  # in a large model, more bounded parameters than these are not taken for scales
 _LARGEST_K, _FEWEST_EFFECTIVE = 0.7, 100
 
 
 class Importance:
     method, replicates = "importance sampling", RANDOM_REPLICATES
     caution = RANDOM_CAUTION
-    first_levels, slowness = (3, 0), 1.5
+    slowness = 1.5
 
     def __init__(
         self, rows: Sequence[int], is_bounded: np.ndarray, seed: int, is_rough: bool = False
     ) -> None:
         """`rows` are the coordinates to integrate over, the bounded ones first."""
         self._rows, self._scales, self._seed = list(rows), int(is_bounded[rows].sum()), seed
-        self._profile, self._fine = _ROUGH_PLACES if is_rough else _PLACES
+        self._is_large = len(rows) > MANY_DIRECTIONS
+        self._profile, self._fine = _ROUGH_PLACES if is_rough or self._is_large else _PLACES
+        # In a large model each value of a prior is dear, so a few show whether more are needed.
+        self.first_levels = (1, -4) if self._is_large else (3, 0)
 
     @np.errstate(all="ignore")
     def nodes(self, function: Height, sites: Sites, levels: Sequence[int]) -> list[Nodes]:
@@ -104,7 +108,7 @@ class Importance:
     def _rescaling(self, function: Height, sites: Sites, frames: Floats) -> Floats:
         """Return how the log width along each unbounded axis grows along each bounded one."""
         scales, others = frames[:, : self._scales], frames[:, self._scales :]
-        if not (scales.size and others.size):
+        if not (scales.size and others.size) or (self._is_large and self._scales > _FEW_SCALES):
             return np.zeros((len(frames), scales.shape[1], others.shape[1]))
         rates, stride = [], max(1, _NUMBERS_AT_ONCE // (scales[0].size * others.shape[1]))
         for lanes in (slice(start, start + stride) for start in range(0, len(frames), stride)):

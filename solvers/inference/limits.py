@@ -12,7 +12,7 @@ from solvers.inference.chart import Chart, Interest, level_chart, plain_chart
 from solvers.inference.climb import climb
 from solvers.inference.cloud import Cloud
 from solvers.inference.marginal import Quantiles, density_of, settle
-from solvers.inference.methods import Method, integrate, spanning_points
+from solvers.inference.methods import Method, integrate, spanning_nodes
 from solvers.inference.nodes import Rule, Unreliable
 from solvers.inference.posterior import Posterior
 from solvers.inference.slices import Slices
@@ -51,8 +51,8 @@ class InterestLimits:
         row = row_of(self.interest.core.node, guide.sample.model.space)
         if row is not None:
             parts = self.interest, posterior.mode, row
-            return plain_chart(*parts) or plain_chart(*parts, spanning_points(posterior))
-        return level_chart(self.interest, posterior.mode, spanning_points(posterior))
+            return plain_chart(*parts) or plain_chart(*parts, spanning_nodes(posterior).x)
+        return level_chart(self.interest, posterior.mode, spanning_nodes(posterior).x)
 
     def summary(self, levels: Floats) -> Summary:
         def begin(method: Method) -> Callable[[float], Summary]:
@@ -115,7 +115,7 @@ class InterestLimits:
     def _plausible_extreme(self, way: int, floor: float) -> float:
         """With no chart, a bound is a turning point, as 0 is for a square."""
         mode, interest = self._posterior.mode, self.interest
-        unit = np.nanstd(interest(spanning_points(self._posterior))) / 100
+        unit = np.nanstd(interest(spanning_nodes(self._posterior).x)) / 100
         top = climb(lambda x: way * interest(x) / unit, mode, most=40, gain=1e-12, probe=1e-3)
         again = climb(lambda x: way * interest(x) / unit, top, most=3, gain=1e-12, probe=1e-3)
         value, later = interest(np.vstack([top.x, again.x]))

@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.inference.chains import Chains
-from solvers.inference.climb import Sites
+from solvers.inference.climb import MANY_DIRECTIONS, Sites
 from solvers.inference.importance import Importance
 from solvers.inference.landscape import Landscape
 from solvers.inference.nested import Nested
-from solvers.inference.nodes import Rule, Unreliable
+from solvers.inference.nodes import Nodes, Rule, Unreliable
 from solvers.inference.posterior import QUADRATURE_TOLERANCE, Posterior
 from solvers.spec.errors import Refusal
-from solvers.spec.fields import Floats
 
 _FEW = 4  # parameters, for quadrature
 _COUNTING_TOLERANCES = (QUADRATURE_TOLERANCE, 1e-2)
 _IMPORTANCE_TOLERANCES, _NUTS_TOLERANCES = (5e-3, 3e-2), (0.1, 0.2)
+_LARGE_MODEL_TOLERANCES = (3e-2, 0.1)
 _BEYOND_NUTS = 0.02
 
 
@@ -55,16 +55,13 @@ def integrate[T](
     raise Refusal("posterior_failed", detail)
 
 
-def spanning_points(posterior: Posterior) -> Floats:
-    """Return points that cover the posterior, out to its far tails."""
+def spanning_nodes(posterior: Posterior) -> Nodes:
+    """Return rough nodes that cover the posterior's guide, out to its far tails."""
     guide, rows = posterior.target.guide, free_rows(posterior.target.guide, None)
     if guide.size <= _FEW:
-        return (
-            Nested(rows, min(posterior.target.smallest_tail, 1e-2))
-            .nodes(guide, posterior.mode, [-1])[0]
-            .x
-        )
-    return Importance(rows, guide.is_bounded, posterior.seed).nodes(guide, posterior.mode, [3])[0].x
+        nested = Nested(rows, min(posterior.target.smallest_tail, 1e-2))
+        return nested.nodes(guide, posterior.mode, [-1])[0]
+    return Importance(rows, guide.is_bounded, posterior.seed).nodes(guide, posterior.mode, [3])[0]
 
 
 def _methods(posterior: Posterior, can_slice: bool, must_count: bool) -> Iterator[Method]:
@@ -84,10 +81,11 @@ def _methods(posterior: Posterior, can_slice: bool, must_count: bool) -> Iterato
         yield Method("quadrature", nested, can_slice, tolerances)
         return
     has_one_peak = not len(posterior.rivals.x)
+    hopes = _LARGE_MODEL_TOLERANCES if guide.size > MANY_DIRECTIONS else _IMPORTANCE_TOLERANCES
     if has_one_peak and can_slice:
-        yield Method("importance sampling on slices", importance, True, _IMPORTANCE_TOLERANCES)
+        yield Method("importance sampling on slices", importance, True, hopes)
     if has_one_peak:  # a slice may tie together blocks that are independent in the whole
-        yield Method("importance sampling", importance, False, _IMPORTANCE_TOLERANCES)
+        yield Method("importance sampling", importance, False, hopes)
     if (posterior.tolerance or np.inf) >= _BEYOND_NUTS or not has_one_peak:
         yield Method("NUTS", chains, False, _NUTS_TOLERANCES)
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from solvers.inference.climb import Sites, climb, heights
-from solvers.inference.landscape import FARTHEST_LOG, Landscape
+from solvers.inference.climb import MANY_DIRECTIONS, Sites, climb, heights
+from solvers.inference.landscape import FARTHEST_LOG, Landscape, log_posterior
 from solvers.inference.scans import hills
 from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats
@@ -19,7 +19,7 @@ _VALLEY_POINTS, _DEEP_VALLEY = 33, 12.0
 
 def find_modes(landscape: Landscape, starts: Sites | None = None) -> Sites:
     """Return the distinct peaks, the heaviest first. With none, return the highest point found."""
-    sites = climb(landscape, starts or starting_sites(landscape), _SURE_ITERATIONS)
+    sites = climb(landscape, starts or _first_sites(landscape), _SURE_ITERATIONS)
     height = np.nan_to_num(sites.height, nan=-np.inf)
     is_peak = sites.is_settled & ~has_escaped(landscape, sites)
     # A lane that is still far below a known peak is not worth following.
@@ -33,6 +33,20 @@ def find_modes(landscape: Landscape, starts: Sites | None = None) -> Sites:
         return best._replace(is_settled=np.array([False]))
     peaks = sites.take(is_peak)
     return _distinct(peaks.take(np.argsort(-peaks.log_mass)))
+
+
+def _first_sites(landscape: Landscape) -> Sites:
+    """A large model's information costs far more than its likelihood, which can lead the way."""
+
+    def under_a_flat_prior(free: Floats) -> Floats:
+        return np.asarray(log_posterior(landscape.placed(free), np.zeros(len(free))))
+
+    starts = starting_sites(landscape)
+    if landscape.size <= MANY_DIRECTIONS:
+        return starts
+    peaks = climb(under_a_flat_prior, starts, _MORE_ITERATIONS // 4)
+    is_peak = peaks.is_settled & ~has_escaped(landscape, peaks) & np.isfinite(landscape(peaks.x))
+    return Sites.joined([_distinct(peaks.take(is_peak)), starts.take(~is_peak)])
 
 
 def with_scanned(landscape: Landscape, modes: Sites) -> Sites:

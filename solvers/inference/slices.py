@@ -3,7 +3,7 @@
 import numpy as np
 
 from solvers.inference.chart import Chart
-from solvers.inference.climb import Sites, best_of, climb
+from solvers.inference.climb import MANY_DIRECTIONS, Sites, best_of, climb
 from solvers.inference.curve import masses_at
 from solvers.inference.integrals import integrals_of, ratios_of
 from solvers.inference.landscape import Target
@@ -32,7 +32,11 @@ class Slices:
         self._levels = dict(zip((_GUIDE, _RATIO), rule.first_levels, strict=True))
         spacing, phase, log_cell = np.array([[SPACING], [0], [0]])
         depth = np.log([_DEPTH * target.smallest_tail])
-        line = march(self._function, start, row, spacing, phase, log_cell, np.array([0]), depth)
+        # A slice's frame only shapes its proposal, and the mode's correlations serve for that.
+        self._mixed, owner = start.directions <= MANY_DIRECTIONS, np.array([0])
+        line = march(
+            self._function, start, row, spacing, phase, log_cell, owner, depth, self._mixed
+        )
         alive = np.flatnonzero(line.sites.log_mass + line.log_cell > line.floor[0])
         kept = slice(max(alive.min(initial=1) - 1, 0), alive.max(initial=0) + 2)
         self._places, self._sites = chart.sense * SPACING * line.step[kept], line.sites.take(kept)
@@ -133,7 +137,7 @@ class Slices:
         starts = near.x[:, None] + np.array([[1], [0.5], [0]]) * move[:, None]
         starts[..., row] = pivots[:, None]
         x, height = best_of(self._function, starts)
-        return climb(self._function, near._replace(x=x, height=height), most=20)
+        return climb(self._function, near._replace(x=x, height=height), 20, mixed=self._mixed)
 
     def _integrate(self, causes: list[str], lanes: np.ndarray | None = None) -> None:
         is_added = lanes is not None

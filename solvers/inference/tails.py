@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.inference.climb import Height, Sites, best_of, climb
+from solvers.inference.climb import MANY_DIRECTIONS, Height, Sites, best_of, climb
 from solvers.inference.landscape import Landscape, Target
 from solvers.inference.modes import has_escaped, is_unresolved
 from solvers.spec.fields import Floats
@@ -39,6 +39,7 @@ class Ridges:
         self.axes = np.eye(mode.x.shape[1])[rows] * signs[:, None]
         self.distances = survey_distances(self.widths, is_log)  # (steps, lanes), NaN past the last
         self.is_active = np.ones(len(rows), dtype=bool)
+        self._gain = 0.01 * (mode.directions if mode.directions > MANY_DIRECTIONS else 1)
 
     def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each step with its lanes, once `sites` holds their peaks."""
@@ -52,7 +53,7 @@ class Ridges:
             x, height = best_of(self._function, np.stack(starts, axis=1))
             there = here._replace(x=x, height=height)
             floor = here.log_mass - 2 * _FADED
-            there = climb(self._function, there, most=20, gain=0.01, floor=floor, mixed=False)
+            there = climb(self._function, there, 20, self._gain, floor=floor, mixed=False)
             self.heading[lanes] = (there.x - here.x) / advance
             for whole, part in zip(self.sites, there, strict=True):
                 whole[lanes] = part

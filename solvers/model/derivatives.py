@@ -11,12 +11,16 @@ from jax import Array
 
 from solvers.model import tiles
 from solvers.model.expressions.evaluate import Values, evaluate
-from solvers.model.expressions.graph import is_affine
+from solvers.model.expressions.graph import Op, is_affine, walk
 from solvers.model.metrics import add_to, as_rows
 from solvers.model.space import Space
 from solvers.model.structure import Group, Structure
 from solvers.model.terms import Term
 from solvers.model.tiles import Matrix, Vector
+
+RowsByGroup = Callable[[Values], dict[int, Array]]
+_WIDE = 8
+_BRANCHLESS = {*"+-*/", "negative", "^2", "exp", "log", "code4", "smooth_abs"}
 
 
 def along[Tree](function: Callable[[Values], Tree], values: Values, direction: Values) -> Tree:
@@ -82,6 +86,31 @@ class Rows:
             }
         return along_group(lambda moved: self.arguments(group.names, moved), values, group)
 
+    def repays_reversal(self, index: int) -> bool:
+        """Whether one backward pass should stand in for a forward one for each of a group.
+
+        Backward, a branch that is not taken can turn a slope into NaN, so none may be present.
+        """
+        nodes = [node for node in walk(self.term.arguments) if node.parameters]
+        names = {node.function_name for node in nodes if node.op is Op.APPLY}
+        is_curved = not all(map(is_affine, self.term.arguments))
+        return self._structure.groups[index].size > _WIDE and is_curved and names <= _BRANCHLESS
+
+    def pulled_back(self, index: int, weights: dict[int, Array], values: Values) -> Array:
+        """Return the transposed Jacobian along a group times the weights, over all the rows."""
+        group, points = self._structure.groups[index], max(w.shape[-1] for w in weights.values())
+
+        def widened(array: Array) -> Array:
+            return jnp.broadcast_to(array, (*array.shape[:-1], points))
+
+        def total(moved: Values) -> Array:
+            arguments = self.arguments(group.names, {**values, **moved})
+            return jnp.sum(sum(weights[a] * arguments[a] for a in arguments if a in weights))
+
+        slopes = jax.grad(total)({name: widened(values[name]) for name in group.names})
+        parts = [slopes[name].reshape(-1, points)[at.start : at.stop] for name, at in group.members]
+        return jnp.concatenate(parts)[:, None]
+
     def gather(self, rows: Array, *groups: int) -> Array:
         """Sum (i, j, rows, points) into the tile of the groups."""
         if not self.keeps_blocks(*groups):
@@ -96,15 +125,17 @@ class Rows:
         return any(self._structure.groups[index].per_block for index in groups)
 
     def add_derivative(
-        self, matrix: Matrix, vector: Callable[[Values], dict[int, Array]], values: Values
+        self, matrix: Matrix, vector: RowsByGroup, values: Values, pooled: RowsByGroup | None = None
     ) -> None:
         """Add the derivative of a vector of rows, by group, to a lower triangle.
 
         Tiles above the diagonal are folded onto their mirror images, which keeps the
-        derivative's inner product with any symmetric matrix.
+        derivative's inner product with any symmetric matrix. Along shared parameters, the `pooled`
+        vector serves if there is one: it need not keep the rows of a shared group apart.
         """
         for j in self.groups:
-            for r, rows in along_group(vector, values, self._structure.groups[j]).items():
+            moved = vector if pooled is None or self.keeps_blocks(j) else pooled
+            for r, rows in along_group(moved, values, self._structure.groups[j]).items():
                 tile = self.gather(rows, j, r)
                 add_to(matrix, (max(j, r), min(j, r)), tile if j >= r else tiles.transposed(tile))
 

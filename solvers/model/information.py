@@ -88,7 +88,8 @@ class Information(Inexact):
         for rows, metric in self.terms:
             moving = {name: direction[name] for name in direction if name in rows.term.parameters}
             if moving:
-                rows.add_derivative(derivative, partial(_times, rows, metric, moving), self.values)
+                times = partial(_times, rows, metric, moving)
+                rows.add_derivative(derivative, times, self.values, partial(times, is_pooled=True))
         return derivative
 
     def flat(self, vector: Vector, points: int) -> Array:
@@ -137,12 +138,17 @@ def _add_column(
             add_to(matrix, (i, j), tile)
 
 
-def _times(rows: Rows, metric: LocalMetric, direction: Values, values: Values) -> ByArgument:
+def _times(
+    rows: Rows, metric: LocalMetric, direction: Values, values: Values, is_pooled: bool = False
+) -> ByArgument:
     """Return J' G J @ direction by group, with the rows kept apart where blocks need them."""
     change = along(partial(rows.arguments, frozenset(direction)), values, direction)
     weighted = metric.times(change, values)
     result: dict[int, Array] = {}
     for index in rows.groups:
+        if is_pooled and weighted and rows.repays_reversal(index):
+            result[index] = rows.pulled_back(index, weighted, values)
+            continue
         jacobian = rows.jacobian(index, values)
         for argument in sorted(jacobian.keys() & weighted.keys()):
             left, right = jacobian[argument], weighted[argument]

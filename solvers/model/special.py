@@ -7,11 +7,12 @@ Each is written to be differentiated any number of times in forward mode, where 
 import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, reduce
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_derivatives import SymbolicZero
 from jax.scipy import special
 
 Curve = Callable[[Array], Array]
@@ -38,6 +39,21 @@ def with_slope(function: Curve, slope: Curve) -> Curve:
 def value_and_slope(function: Curve, x: Array) -> tuple[Array, Array]:
     """Differentiate an elementwise function."""
     return jax.jvp(function, (x,), (jnp.ones_like(x),))
+
+
+def with_own_slopes(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Find each slope once, so that many tangents need not each pass through a long formula."""
+    wrapped = jax.custom_jvp(function)
+
+    def rule(at: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+        def slope(k: int) -> Array:
+            return value_and_slope(lambda x: function(*at[:k], x, *at[k + 1 :]), at[k])[1]
+
+        moving = (k for k, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero))
+        return wrapped(*at), reduce(jnp.add, (slope(k) * tangents[k] for k in moving))
+
+    wrapped.defjvp(rule, symbolic_zeros=True)
+    return wrapped
 
 
 def polynomial(coefficients: Sequence[float], x: Array) -> Array:

@@ -2,12 +2,13 @@
 
 The information is a dense border of shared parameters plus independent blocks. Vector
 parameters of one length form the blocks when no row of any term mixes two of their indices:
-block k then holds element k of each. A dense model is the case with no blocks.
+block k then holds element k of each. Or vectors of any lengths are laid end to end, where no row
+holds two of their elements. A dense model is the case with no blocks.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -23,6 +24,7 @@ from solvers.spec import limits
 _LONGEST_UNROLLED_VECTOR = 3
 _MOST_UNROLLED_GROUPS = 4
 _MOST_PARAMETERS_PER_BLOCK = 8
+_WORTH_JOINING = 8  # more parameters in the blocks
 _NOWHERE = -(2**31)
 
 Spans = NDArray[np.int64]  # [..., 0] is the last block used, and [..., 1] minus the first
@@ -68,7 +70,12 @@ class Structure:
 def read_structure(space: Space, terms: Sequence[Term], names: Sequence[str]) -> Structure:
     """Return the structure of the information about `names`, the rest being held fixed."""
     local = _block_parameters(space, terms, names)
-    shared = [name for name in names if name not in local]
+    chains, starts = [[name] for name in local], dict.fromkeys(local, 0)
+    if len(others := _end_to_end(space, terms, names)) > 1:
+        sizes = (sum(len(space.places[name]) for name in each) for each in (others, local))
+        if next(sizes) >= next(sizes) + _WORTH_JOINING:
+            chains, starts = [list(others)], others
+    shared = [name for name in names if name not in starts]
     limits.require_within(
         sum(len(space.places[name]) for name in shared),
         limits.SHARED_PARAMETERS,
@@ -76,11 +83,11 @@ def read_structure(space: Space, terms: Sequence[Term], names: Sequence[str]) ->
         "Declare per-channel parameters as vectors, and use them element by element.",
         "/model/parameters",
     )
-    groups = [Group((_whole(space, name),), per_block=True) for name in local]
+    groups = [Group(tuple(_whole(space, name) for name in c), per_block=True) for c in chains]
     structure = Structure(
         groups=(*groups, *_shared_groups(space, terms, shared)),
-        blocks=len(space.places[local[0]]) if local else 1,
-        row_blocks={term: np.maximum(_spans(term, local)[:, 0], 0) for term in terms},
+        blocks=sum(len(space.places[name]) for name in chains[0]) if chains else 1,
+        row_blocks={term: np.maximum(_spans(term, starts)[:, 0], 0) for term in terms},
     )
     limits.require_within(
         structure.working_numbers,
@@ -120,22 +127,36 @@ def _block_parameters(space: Space, terms: Sequence[Term], names: Sequence[str])
     by_length: dict[int, list[str]] = defaultdict(list)
     for name in names:
         length = len(space.places[name])
-        if length > 1 and len(by_length[length]) < _MOST_PARAMETERS_PER_BLOCK:
-            spans = (_spans(t, [*by_length[length], name]) for t in terms if name in t.parameters)
-            if all((span.sum(axis=-1) <= 0).all() for span in spans):
-                by_length[length].append(name)
+        has_room = length > 1 and len(by_length[length]) < _MOST_PARAMETERS_PER_BLOCK
+        starts = dict.fromkeys([*by_length[length], name], 0)
+        if has_room and _keeps_blocks_apart(terms, name, starts):
+            by_length[length].append(name)
     return max(by_length.items(), key=lambda item: item[0] * len(item[1]), default=(0, []))[1]
 
 
-def _spans(term: Term, local: Sequence[str]) -> Spans:
-    """Return the range of blocks that each row of a term depends on."""
+def _end_to_end(space: Space, terms: Sequence[Term], names: Sequence[str]) -> dict[str, int]:
+    """Return vectors whose elements can each be a block, with the first block of each."""
+    starts, filled = dict[str, int](), 0
+    for name in sorted(names, key=lambda name: -len(space.places[name])):
+        if space.shapes[name] and _keeps_blocks_apart(terms, name, starts | {name: filled}):
+            starts[name], filled = filled, filled + len(space.places[name])
+    return starts
+
+
+def _keeps_blocks_apart(terms: Sequence[Term], added: str, starts: Mapping[str, int]) -> bool:
+    spans = (_spans(term, starts) for term in terms if added in term.parameters)
+    return all((span.sum(axis=-1) <= 0).all() for span in spans)
+
+
+def _spans(term: Term, local: Mapping[str, int]) -> Spans:
+    """Return the range of blocks that each row of a term depends on, given each vector's first."""
 
     def rule(node: Node, inputs: list[Spans]) -> Spans:
         if node.parameters.isdisjoint(local):
             return np.broadcast_to(_NOWHERE, (*node.shape, 2))
         match node.op:
             case Op.PARAMETER:
-                return np.arange(node.size)[:, None] * np.array([1, -1])
+                return (local[node.payload] + np.arange(node.size))[:, None] * np.array([1, -1])
             case Op.STACK:
                 return np.stack(inputs)
             case Op.TAKE:

@@ -6,16 +6,19 @@ from typing import Any
 from solvers.questions.check import CheckPlan
 from solvers.questions.coverage.plan import CoveragePlan
 from solvers.questions.existence import ExistencePlan
+from solvers.questions.export import ExportPlan
 from solvers.questions.information import InformationPlan
 from solvers.questions.plan import Plan
 from solvers.questions.posterior import PosteriorPlan
 from solvers.questions.predict import PredictPlan
 from solvers.questions.prior import PriorPlan
+from solvers.questions.workspace import WorkspacePlan
 from solvers.spec.answers import Answer
 from solvers.spec.requests import (
     CheckRequest,
     CoverageRequest,
     ExistenceRequest,
+    ExportRequest,
     InformationRequest,
     PosteriorRequest,
     PredictRequest,
@@ -23,7 +26,7 @@ from solvers.spec.requests import (
     Request,
 )
 
-Progress = Callable[[int, int], None]  # chunks done, chunks in all
+Progress = Callable[[int, int], object]  # chunks done, chunks in all
 
 _PLANS: dict[type[Request], Callable[[Any], Plan[Any, Any]]] = {
     PriorRequest: PriorPlan,
@@ -33,11 +36,13 @@ _PLANS: dict[type[Request], Callable[[Any], Plan[Any, Any]]] = {
     PosteriorRequest: PosteriorPlan,
     PredictRequest: PredictPlan,
     CoverageRequest: CoveragePlan,
+    ExportRequest: ExportPlan,
 }
 
 
 def plan_for(request: Request) -> Plan[Any, Any]:
-    return _PLANS[type(request)](request)
+    plan = _PLANS[type(request)]
+    return plan(request) if request.workspace_warnings is None else WorkspacePlan(plan, request)
 
 
 def ask(request: Request, progress: Progress = lambda done, total: None) -> Answer:

@@ -6,6 +6,7 @@ import numpy as np
 
 from solvers.model.estimates import Estimates
 from solvers.model.points import Points
+from solvers.priors.curves import characteristic_curves
 from solvers.questions.plan import PointwisePlan, largest_error
 from solvers.questions.recent import prior_of
 from solvers.spec.answers import PriorAnswer
@@ -18,6 +19,7 @@ class PriorPlan(PointwisePlan):
         super().__init__(request)
         self._tolerance = request.tolerance
         self._density, self._feet = "density" in request.include, "foot" in request.include
+        self._curves = "characteristics" in request.include
         self.require_answer_fits(1 + self._density + self._feet * self.model.space.size)
         self._prior = prior_of(request, self.model)
 
@@ -49,6 +51,9 @@ class PriorPlan(PointwisePlan):
             log_prior=log_prior,
             density=_density(log_prior, warnings) if self._density else None,
             foot=feet,
+            characteristics=characteristic_curves(self._prior, self.points)
+            if self._curves
+            else None,
             convergence=self._prior.convergence,
             warnings=warnings,
         )

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
@@ -12,7 +13,7 @@ from solvers.spec.priors import ResolvedCriterion, ResolvedPrior
 
 Values = Annotated[
     Floats,
-    PlainValidator(lambda array: array),
+    PlainValidator(lambda x: x if isinstance(x, np.ndarray) else np.asarray(x, dtype=float)),
     PlainSerializer(lambda array: array, return_type=Any),
     WithJsonSchema({"type": ["array", "number", "null"], "items": {}}),
 ]
@@ -35,13 +36,27 @@ class PointwiseAnswer(Answer):
     axes: dict[str, Values] = Field(description="Each axis of the grid, in the request's order.")
     failures: dict[str, Failure] = Field(description="The points with no value, by cause.")
     # For forms with one row per point. Each coordinate broadcasts to the shape of `status`.
-    coordinates: SkipJsonSchema[dict[str, Values]] = Field(exclude=True, repr=False)
-    status: SkipJsonSchema[Values] = Field(exclude=True, repr=False)
+    coordinates: SkipJsonSchema[dict[str, Values]] = Field({}, exclude=True, repr=False)
+    status: SkipJsonSchema[Values] = Field(np.zeros(0), exclude=True, repr=False)
     overall: ClassVar[tuple[str, ...]] = ()  # the arrays that have no axes for the points
+
+    @property
+    def point_dimensions(self) -> list[str]:
+        """Name the leading axes of each array. A list of points has one, and one point none."""
+        return list(self.axes) or ["point"] * self._is_a_list
+
+    @property
+    def _is_a_list(self) -> bool:
+        raise NotImplementedError
 
     def labels_of(self, field: str) -> list[list[str]]:
         """Name the positions on each of an array's axes beyond the points, if they have names."""
         return []
+
+
+class Curves(BaseModel):
+    along: dict[str, Values] = Field(description="For two axes: a row for each characteristic.")
+    leave_the_plane: bool = Field(description="Whether other parameters change along them too.")
 
 
 class PriorAnswer(PointwiseAnswer):
@@ -52,7 +67,12 @@ class PriorAnswer(PointwiseAnswer):
     foot: dict[str, Values] | None = Field(
         None, description="Where each characteristic meets the surface."
     )
+    characteristics: Curves | None = Field(None, description="Some that cross the grid, to draw.")
     convergence: Convergence | None = Field(None, description="Of a reference prior.")
+
+    @property
+    def _is_a_list(self) -> bool:
+        return self.log_prior.ndim > 0
 
 
 class CheckAnswer(PointwiseAnswer):
@@ -77,6 +97,13 @@ class CheckAnswer(PointwiseAnswer):
         "is the level.",
     )
 
+    @property
+    def _is_a_list(self) -> bool:
+        has_own_axis = (
+            isinstance(self.interest, list) or getattr(self.criterion, "level", 0) == "all"
+        )
+        return self.residual.ndim > has_own_axis
+
     def labels_of(self, field: str) -> list[list[str]]:
         interests = [self.interest] if isinstance(self.interest, list) else []
         by_level = field == "coverage_error" or self.criterion.kind == "predictive"
@@ -96,6 +123,10 @@ class InformationAnswer(PointwiseAnswer):
     index_error: Values | None = None
     error_estimate: float = Field(description="The largest estimated error of any of these.")
     overall = ("orthogonality_index", "index_error")
+
+    @property
+    def _is_a_list(self) -> bool:
+        return self.information is not None and self.information.ndim > 2
 
     def labels_of(self, field: str) -> list[list[str]]:
         return [self.parameters if field == "information" else list(self.interest or [])] * 2
@@ -187,6 +218,15 @@ class PredictAnswer(DataAnswer):
     region_errors: Values
     plug_in: PlugIn | None = Field(None, description="Absent where there is no MLE.")
     observation_draws: Values | None = None
+
+
+class ExportAnswer(Answer):
+    files: dict[str, str] = Field(description="Names to source code.")
+    form: Literal["formula", "table"]
+    region: dict[str, Values] | None = Field(None, description="Absent if it holds everywhere.")
+    start: Point = Field(description="Where to start chains, by the names in the code.")
+    error_estimate: float = Field(description="Of the exported log prior, from fresh points.")
+    prior: ResolvedPrior
 
 
 class Cause(BaseModel):

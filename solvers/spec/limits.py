@@ -18,6 +18,9 @@ DENSITY_ARGUMENTS = 15
 MIXTURE_COMPONENTS = 8
 GIVEN_INFORMATION_SIZE = 40
 WORKING_NUMBERS = 200_000_000  # held at once for one point
+BINS = 10_000  # in a workspace
+WORKSPACE_CELLS = 200_000  # its bins times the samples of its fullest channel
+FACTORS_BY_BIN = 8  # on one of its samples
 COUNT = 10**12
 POINTS = 20_000_000
 AXES = 20
@@ -44,6 +47,9 @@ BRACKET_DEPTH = 3  # likewise
 GROUPS = 32  # of a reference prior
 NESTED_INTEGRALS = 3  # likewise, in all or in each independent block
 NEW_COORDINATES = 250  # of a reparameterisation
+TABULATED_PARAMETERS = 5  # of an exported table
+EXPORTED_NUMBERS = 300_000  # likewise
+EXPORTED_STEPS = 3_000  # of an exported formula
 ANSWER_NUMBERS = 50_000_000
 
 

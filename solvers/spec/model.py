@@ -49,6 +49,9 @@ class ObservationSpec(Spec):
     upper: NumbersOrExpression | None = _limit("No outcome above this occurs.")
     censor_below: NumbersOrExpression | None = _limit("Of a lower outcome, only that is known.")
     censor_above: NumbersOrExpression | None = _limit("Of a higher outcome, only that is known.")
+    fractional: bool = Field(
+        False, strict=True, description="Whether `poisson` data may be other than whole numbers."
+    )
     count: Whole = Field(1, le=limits.COUNT, description="Independent repeats.")
 
     _written_as_text: bool = PrivateAttr(default=False)
@@ -59,6 +62,10 @@ class ObservationSpec(Spec):
             raise ValueError("Give exactly one of `distribution` and `log_density`")
         if self.distribution is not None and self.discrete:
             raise ValueError("`discrete` goes with a `log_density`. A family has its own support")
+        is_plain = all(getattr(self, name) is None for name in LIMITS)
+        is_poisson = (self.distribution or "").partition("(")[0].strip() == "poisson"
+        if self.fractional and not (is_poisson and is_plain):
+            raise ValueError("`fractional` goes with `poisson`, neither truncated nor censored")
         return self
 
     @property

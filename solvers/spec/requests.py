@@ -1,8 +1,14 @@
 """One request type per question."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    model_validator,
+)
 
 from solvers.spec import limits
 from solvers.spec.data import Data, Flags
@@ -18,6 +24,8 @@ from solvers.spec.fields import (
     field_error,
     one_or_a_list,
 )
+from solvers.spec.histfactory.request import has_workspace, translated
+from solvers.spec.histfactory.workspace import WorkspaceModel
 from solvers.spec.locations import GridEntry
 from solvers.spec.model import ModelSpec
 from solvers.spec.priors import (
@@ -33,7 +41,10 @@ from solvers.spec.priors import (
 class Request(Spec):
     """What every question takes, so that one file can be put to all of them."""
 
-    model: ModelSpec
+    model: Annotated[
+        ModelSpec,
+        BeforeValidator(lambda model: model, json_schema_input_type=ModelSpec | WorkspaceModel),
+    ]
     interest: Annotated[str | list[str], one_or_a_list(limits.INTERESTS)] | None = Field(
         None, description="A scalar expression of the parameters, or a list to be matched at once."
     )
@@ -49,6 +60,23 @@ class Request(Spec):
         description="Bounds the absolute error of each value. 1e-6, or 1e-3 for a reference prior.",
     )
 
+    _workspace_warnings: list[str] | None = PrivateAttr(default=None)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _translate_a_workspace(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not has_workspace(data):
+            return validate(data)
+        ordinary, warnings = translated(data, cls.model_fields)
+        request = validate(ordinary)
+        request._workspace_warnings = warnings
+        return request
+
+    @property
+    def workspace_warnings(self) -> list[str] | None:
+        """None unless the model was given as a workspace."""
+        return self._workspace_warnings
+
 
 class PointwiseRequest(Request):
     @model_validator(mode="after")
@@ -59,7 +87,7 @@ class PointwiseRequest(Request):
 
 
 class PriorRequest(PointwiseRequest):
-    include: list[Literal["density", "foot"]] = Field([], max_length=8)
+    include: list[Literal["density", "foot", "characteristics"]] = Field([], max_length=8)
 
 
 class CheckRequest(PointwiseRequest):
@@ -159,6 +187,31 @@ class PredictRequest(DataRequest, NewObservation):
     prior: PriorSpec | None = Field(  # type: ignore[assignment]
         None, description="By default `predictive` where that exists, and else its `local` form."
     )
+
+
+class PriorOfDataRequest(Request):
+    data: dict[str, Data] | None = Field(None, description="For the prior that `posterior` uses.")
+    censored: dict[str, Flags] = Field({}, description="As for `posterior`.")
+
+    @model_validator(mode="after")
+    def _has_data_for_its_flags(self) -> Self:
+        if self.censored and self.data is None:
+            raise field_error("invalid_request", ["censored"], "Flags need `data`. Add them.")
+        return self
+
+
+class ExportRequest(PriorOfDataRequest):
+    target: Literal["stan", "pymc", "numpyro"] = "stan"
+    region: dict[str, Numbers] | None = Field(
+        None,
+        min_length=1,
+        description="[low, high] by parameter. With `data`, by default one that holds the "
+        "posterior. A prior that has a formula needs none.",
+    )
+    tolerance: Tolerance = Field(1e-3, description="Bounds the absolute error of the log prior.")
+    # So that a request for a posterior can be put as it is.
+    levels: list[_Probability] = Field([], max_length=limits.LEVELS, description="Not used.")
+    confidence: _Probability = Field(0.95, description="Not used.")
 
 
 _Label = Annotated[str, Field(strict=True, min_length=1, max_length=limits.NAME_CHARACTERS)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from jax import Array
 from numpy.polynomial.chebyshev import chebpts2, chebvander
 
 from solvers.model.points import Coordinate, Points
@@ -47,7 +48,7 @@ class Axis:
         nodes[[0, -1]] = self.ends
         return np.clip(nodes, *self.ends)
 
-    def unit_interval(self, values: Floats) -> Floats:
+    def unit_interval[ArrayT: (Array, Floats)](self, values: ArrayT) -> ArrayT:
         low, high = self._free_ends
         # Ends a rounding error apart can have the same logarithm.
         return 2 * (self.bounds.unconstrain(values) - low) / (high - low or 1) - 1
@@ -81,11 +82,16 @@ def node_grid(points: Points, axes: list[Axis]) -> Points:
     return Points(points.fixed, coordinates, is_grid=True)
 
 
-def interpolate(table: Floats, axes: list[Axis], points: Points) -> Floats:
-    """Return the interpolant of a table of values at the nodes, at the points, in flat order."""
+def coefficients_of(table: Floats, axes: list[Axis]) -> Floats:
     for axis in axes:
         # Each contraction moves its axis to the end, so a full round restores the order.
         table = np.tensordot(table, axis.to_coefficients, (0, 1))
+    return table
+
+
+def interpolate(table: Floats, axes: list[Axis], points: Points) -> Floats:
+    """Return the interpolant of a table of values at the nodes, at the points, in flat order."""
+    table = coefficients_of(table, axes)
     if points.is_grid:
         for axis in axes:
             table = table.reshape(len(axis.nodes), -1).T @ axis.basis()

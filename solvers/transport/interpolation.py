@@ -4,8 +4,8 @@ The degree grows until the coefficients have decayed, and the result is then con
 solves. A box that fails is halved, and a small one is solved point by point.
 """
 
-import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -26,7 +26,7 @@ class Solve(Protocol):
         """At the nodes, it may skip a check whose failure would show in the fit or after it."""
 
 
-_FIRST_COUNT, _MOST_COUNT = 9, 129
+FIRST_COUNT, _MOST_COUNT = 9, 129
 _MOST_HALVINGS = 8
 _MOST_CONFIRMATIONS = 256
 _NEAR_SHARE = 300  # one value in this many counts as next to a bound
@@ -51,6 +51,13 @@ class _Halve:
 
     position: int
     axis: Axis
+
+
+class Table(NamedTuple):
+    axes: list[Axis]
+    values: Floats  # at the nodes
+    tails: dict[int, float]  # the last coefficients along each axis that is not exact
+    error: float
 
 
 def may_interpolate(points: Points, economy: Economy = _USUAL) -> bool:
@@ -89,7 +96,7 @@ def solve_smooth(
 
 
 def _first_count(coordinate: Coordinate) -> int:
-    return _FIRST_COUNT if np.ptp(coordinate.values) > 0 else 1
+    return FIRST_COUNT if np.ptp(coordinate.values) > 0 else 1
 
 
 def _affordable(counts: list[int], points: Points, economy: Economy) -> bool:
@@ -134,8 +141,37 @@ def _fit(
 ) -> Estimates | _Halve | None:
     """Return the values, or where to halve the box, or None if halving would not help."""
     axes = [_first_axis(solve, points, k, bounds) for k in range(len(points.coordinates))]
+    table = converged_table(
+        solve, points, axes, tolerance, lambda counts: _affordable(counts, points, economy)
+    )
+    if not isinstance(table, Table):
+        return table
+    axes, tails = table.axes, table.tails
+    values = interpolate(table.values, axes, points)
+    count = np.clip(table.values.size, economy.confirmations, _MOST_CONFIRMATIONS)
+    sample = np.random.default_rng(0).integers(points.size, size=count)
+    fresh = solve(points.at(sample), tolerance / 4)
+    observed = np.max(np.abs(values[sample] - fresh.value) + fresh.error)
+    error = np.maximum(table.error, 2 * observed)
+    if not error <= tolerance:
+        # Coefficients that decay slowly understate the error, and a smaller box cures that.
+        is_misfit = bool(tails) and observed > 2 * fresh.error.max()
+        worst = max(tails, key=lambda k: axes[k].count, default=0)
+        return _Halve(worst, axes[worst]) if is_misfit else None
+    return Estimates(values, np.full(points.size, error), np.zeros(points.size, dtype=np.int8))
+
+
+def converged_table(
+    solve: Solve,
+    points: Points,
+    axes: list[Axis],
+    tolerance: float,
+    is_affordable: Callable[[list[int]], bool],
+) -> Table | _Halve | None:
+    """Add nodes along each axis until its coefficients have decayed."""
     tail_target = tolerance / (3 * max(1, sum(not axis.is_exact for axis in axes)))
-    for attempt in itertools.count():
+    axes, is_first = list(axes), True
+    while True:
         # The Lebesgue constant is reached only if every node's error has the worst sign.
         magnification = math.sqrt(math.prod(axis.lebesgue_constant for axis in axes))
         grid = node_grid(points, axes)
@@ -145,39 +181,29 @@ def _fit(
             return None if failed.all() else _halve_at_failures(failed, axes)
         table = nodes.value.reshape(grid.shape)
         spectra = {k: axis.spectrum(table, k) for k, axis in enumerate(axes) if not axis.is_exact}
-        tails = {k: spectrum[-_TAIL:].sum() for k, spectrum in spectra.items()}
+        tails = {k: float(spectrum[-_TAIL:].sum()) for k, spectrum in spectra.items()}
         short = [k for k in tails if tails[k] > tail_target]
         if not short:
-            break
+            return Table(
+                axes, table, tails, sum(tails.values()) + magnification * nodes.error.max()
+            )
         for k in short:
             axes[k] = replace(axes[k], count=_count_needed(spectra[k], tail_target))
         # Only once, so that no axis shrinks and grows for ever.
-        for k in tails.keys() - short if attempt == 0 else ():
+        for k in tails.keys() - short if is_first else ():
             last = int(np.flatnonzero(spectra[k] > tail_target / 10).max(initial=0))
             axes[k] = replace(axes[k], count=min(axes[k].count, last + 1 + _TAIL))
-        if not _affordable([axis.count for axis in axes], points, economy):
+        is_first = False
+        if not is_affordable([axis.count for axis in axes]):
             worst = max(short, key=lambda k: axes[k].count)
             return _Halve(worst, axes[worst])
-
-    values = interpolate(table, axes, points)
-    count = np.clip(grid.size, economy.confirmations, _MOST_CONFIRMATIONS)
-    sample = np.random.default_rng(0).integers(points.size, size=count)
-    fresh = solve(points.at(sample), tolerance / 4)
-    observed = np.max(np.abs(values[sample] - fresh.value) + fresh.error)
-    error = np.maximum(sum(tails.values()) + magnification * nodes.error.max(), 2 * observed)
-    if not error <= tolerance:
-        # Coefficients that decay slowly understate the error, and a smaller box cures that.
-        is_misfit = bool(tails) and observed > 2 * fresh.error.max()
-        worst = max(tails, key=lambda k: axes[k].count, default=0)
-        return _Halve(worst, axes[worst]) if is_misfit else None
-    return Estimates(values, np.full(points.size, error), np.zeros(points.size, dtype=np.int8))
 
 
 def _count_needed(spectrum: Floats, target: float) -> int:
     """Extend the decay of the upper half of the spectrum, within cautious limits."""
     count, middle = len(spectrum), len(spectrum) // 2
-    if count < _FIRST_COUNT:  # it had been cut short
-        return _FIRST_COUNT
+    if count < FIRST_COUNT:  # it had been cut short
+        return FIRST_COUNT
     tail, earlier = spectrum[-_TAIL:].sum(), spectrum[middle - _TAIL : middle].sum()
     decay_per_degree = math.log(max(earlier / tail, 1.01)) / (count - middle)
     extra = 1.4 * math.log(tail / target) / decay_per_degree + 1

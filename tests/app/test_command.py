@@ -73,7 +73,7 @@ def test_a_refusal_names_the_field_and_leaves_the_output_alone(where, tmp_path):
 def test_a_server_that_is_not_there_gets_a_plain_message(request_file):
     result = run("prior", request_file, "--url", f"http://127.0.0.1:{free_port()}")
     assert result.exit_code == 1
-    assert "Check --url" in result.stderr
+    assert "Check the address" in result.stderr
 
 
 def test_a_printed_example_can_be_put_to_other_questions():
@@ -108,7 +108,7 @@ def test_a_terminal_shows_progress(request_file):
 )
 def test_files_read_the_same_however_they_were_saved(tmp_path, name, text, encoding):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    assert read_request_file(tmp_path / name)[0] == {"σ": 1e-6, "no": [10]}
+    assert read_request_file(tmp_path / name) == {"σ": 1e-6, "no": [10]}
 
 
 @pytest.mark.parametrize(

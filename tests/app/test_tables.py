@@ -4,11 +4,16 @@ import json
 
 import pytest
 
-from app.command.request_files import read_request_file
+from app.command.request_files import read_named_files, read_request_file
 from solvers.spec.errors import Refusal
 
 CLEAN = "id,dose,hours\nA,0.5,450\nB,1.25,12500\n"
 MATRIX = [[0.5, 450], [1.25, 12500]]
+
+
+def whole(path):
+    read_named_files(document := read_request_file(path), path)
+    return document
 
 
 @pytest.fixture
@@ -17,7 +22,7 @@ def read(tmp_path):
         (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
         request = {"model": {"constants": {"X": {"csv": "t.csv", **fields}}}}
         (tmp_path / "r.json").write_text(json.dumps(request))
-        return read_request_file(tmp_path / "r.json")[0]["model"]["constants"]["X"]
+        return whole(tmp_path / "r.json")["model"]["constants"]["X"]
 
     return read
 
@@ -106,7 +111,7 @@ def test_flags_mean_what_the_request_says_and_are_never_guessed(tmp_path):
     def read(content, flags):
         (tmp_path / "t.csv").write_text(content)
         (tmp_path / "r.yaml").write_text(f"censored: {{x: {{csv: t.csv, column: status{flags}}}}}")
-        return read_request_file(tmp_path / "r.yaml")[0]["censored"]["x"]
+        return whole(tmp_path / "r.yaml")["censored"]["x"]
 
     assert read("status\n1\n0\n", ", flags: {0: right, 1: false}") == [False, "right"]
     assert read("status\n1.0\n0.0\n", ", flags: {0: right, 1: false}") == [False, "right"]

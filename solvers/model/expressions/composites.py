@@ -58,7 +58,20 @@ def _diagonal_matrix(x: Node) -> Node:
     return operate("*", graph.number(np.eye(x.size)), x)
 
 
-TABLE: dict[str, tuple[int, Callable[..., Node]]] = {
+def _concatenated(*parts: Node) -> Node:
+    if not parts or any(len(part.shape) > 1 for part in parts):
+        raise ExpressionError("Give `concat` numbers and vectors")
+    sizes = np.array([part.size for part in parts])
+    graph.require_small((len(parts), int(sizes.max())))
+    places = np.arange(sizes.max())
+    padded = [graph.take(p, lambda at: at.reshape(-1).take(places, mode="clip")) for p in parts]
+    return graph.take(graph.stack(padded), lambda at: at[places < sizes[:, None]])
+
+
+Composite = tuple[int | None, Callable[..., Node]]  # with its number of arguments, if that is fixed
+
+TABLE: dict[str, Composite] = {
+    "concat": (None, _concatenated),
     "sum": (1, lambda x: graph.reduce(Op.SUM, x)),
     "prod": (1, lambda x: graph.reduce(Op.PRODUCT, x)),
     "mean": (1, lambda x: operate("/", graph.reduce(Op.SUM, x), graph.number(x.size))),

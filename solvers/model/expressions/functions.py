@@ -8,7 +8,17 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy import special
 
-from solvers.model.special import digamma, expm1, inv_logit, lbeta, lgamma, tanh, trigamma_anywhere
+from solvers.model.special import (
+    digamma,
+    expm1,
+    inv_logit,
+    lbeta,
+    lgamma,
+    tanh,
+    trigamma_anywhere,
+    with_own_slopes,
+)
+from solvers.spec.histfactory.code4 import code4, smooth_abs
 
 
 @dataclass(frozen=True)
@@ -86,6 +96,8 @@ FUNCTIONS = _by_name(
     Function("tgamma", 1, special.gamma),
     Function("digamma", 1, digamma),
     Function("trigamma", 1, trigamma_anywhere),
+    Function("code4", 3, with_own_slopes(code4)),
+    Function("smooth_abs", 1, with_own_slopes(smooth_abs)),
     Function("where", 3, _where),
 )
 

@@ -1,6 +1,6 @@
 """What the names, calls and indices of an expression mean."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,8 +26,7 @@ class Scope:
         self._sources: dict[Node, tuple[str, int, int]] = {}
         self._with_outcomes: dict[str, Node] = {}
         self._observed: set[str] = set()
-        # Functions that are built from other operations, with the number of their arguments.
-        self._composites: dict[str, tuple[int, Callable[..., Node]]] = {
+        self._composites: dict[str, composites.Composite] = {
             **composites.TABLE,
             "eye": (1, self._identity_matrix),
         }
@@ -93,7 +92,7 @@ class Scope:
             remedy = respelling(name, [*self._composites, *FUNCTIONS]).removesuffix(".")
             raise ExpressionError(f"{quoted(name)} is not a function. {remedy}", "unknown_function")
         arity = FUNCTIONS[name].arity if name in FUNCTIONS else self._composites[name][0]
-        if len(arguments) != arity:
+        if arity not in (None, len(arguments)):
             raise ExpressionError(f"{name} takes {arity} argument(s), and has {len(arguments)}")
         if name in self._composites:
             return self._composites[name][1](*arguments)

@@ -17,6 +17,7 @@ from solvers.model.expressions import graph
 from solvers.model.expressions.evaluate import Values, evaluate
 from solvers.model.expressions.functions import Function
 from solvers.model.expressions.graph import Node
+from solvers.model.families import FORMULAS
 from solvers.model.families.counts import LOG_CHANCES
 from solvers.model.model import Formulas, Inputs
 from solvers.model.observations.laws import Component
@@ -72,6 +73,19 @@ class Numbers:
             weight = jnp.where(sides == Side.LEFT, below, weight)
             weight = jnp.where(sides == Side.RIGHT, above, weight)
         return jnp.where(law.is_valid(inputs) & (total != np.inf), weight - total, -np.inf)
+
+
+@dataclass(frozen=True)
+class FractionalCounts:
+    """Poisson's formula, which holds between the whole numbers too."""
+
+    data: Node
+    mean: Node
+
+    def __call__(self, values: Values) -> Array:
+        x, mean = evaluate([self.data, self.mean], values)
+        is_valid = (mean >= 0) & (mean < np.inf)
+        return jnp.where(is_valid, FORMULAS["poisson"].log_density(x, mean), -np.inf)
 
 
 @dataclass(frozen=True)

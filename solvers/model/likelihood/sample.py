@@ -164,7 +164,8 @@ class _Reader:
         x, sides = record.values, record.sides
         if not (law == Named("von_mises") and not sides.any()):  # any angle is on the circle
             lower, upper, is_open = support_of(component, statement.constants)
-            is_inside = (x >= lower) & (x <= upper) & ((x == np.round(x)) | (not law.discrete))
+            may_be_split = not law.discrete or (statement.spec.fractional and not sides.any())
+            is_inside = (x >= lower) & (x <= upper) & ((x == np.round(x)) | may_be_split)
             if is_open:
                 is_inside &= (sides != 0) | ((x > lower) & (x < upper)) | _is_limit(x, statement)
                 support = f"{support.replace('>=', '>')}. {_BELOW_DETECTION}"
@@ -178,6 +179,8 @@ class _Reader:
         if law in (Named("bernoulli"), Named("binomial")) and not is_censored:
             *trials, chance = component.arguments
             factor = factors.Trials.of(self._data(record), (*trials, graph.number(1))[0], chance)
+        if statement.spec.fractional and not sides.any():
+            factor = factors.FractionalCounts(self._data(record), *component.arguments)
         flags = statement.constant("sides", sides) if is_censored else None
         self._add(factor or factors.Numbers(self._data(record), component, flags), record)
 

@@ -67,7 +67,7 @@ class Minors:
     def block_rows(self) -> list[range]:
         """The vectors that form the blocks, if the first group is the one other parameter."""
         groups, places = self.formulas.structure.groups, self.formulas.space.places
-        rows = [places[group.members[0][0]] for group in groups if group.per_block]
+        rows = [places[g.members[0][0]] for g in groups if g.per_block and not g.members[1:]]
         ranks = [set(self.ranks[place.start : place.stop]) for place in rows]
         is_whole = all(len(among) == 1 and 0 not in among for among in ranks)
         return rows if is_whole and sum(map(len, rows)) == len(self.ranks) - 1 else []

@@ -1,0 +1,1 @@
+"""A prior as source code for a sampler: a formula where it has a short one, or else a table."""
