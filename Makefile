@@ -3,7 +3,7 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install serve test lint benchmark constraints
+.PHONY: install serve test test-slow lint benchmark constraints
 
 install: .venv/installed
 
@@ -17,6 +17,13 @@ serve: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2
+
+# PyMC holds NumPy back, so these get an environment of their own. CMDSTAN names CmdStan's folder.
+test-slow: BIN := build/slow/bin
+test-slow:
+	$(PYTHON) -m venv build/slow
+	$(BIN)/pip install --quiet --editable ".[dev,samplers]"
+	$(BIN)/pytest --numprocesses 2 -m slow
 
 lint: install
 	$(BIN)/ruff check .
@@ -34,6 +41,7 @@ benchmark:
 	$(BIN)/python -m benchmarks.prediction
 	$(BIN)/python -m benchmarks.comparison
 	$(BIN)/python -m benchmarks.posterior
+	$(BIN)/python -m benchmarks.histfactory
 	$(BIN)/python -m benchmarks.coverage
 
 # Pins the newest versions that pyproject.toml allows.

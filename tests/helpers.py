@@ -9,6 +9,7 @@ from solvers.spec.requests import (
     CheckRequest,
     CoverageRequest,
     ExistenceRequest,
+    ExportRequest,
     InformationRequest,
     PosteriorRequest,
     PredictRequest,
@@ -72,6 +73,10 @@ def predict(model, data, **fields):
 def coverage(model, interest, truth, **fields):
     request = {"model": model, "interest": interest, "truth": truth, "levels": LEVELS.tolist()}
     return ask(validate(CoverageRequest, request | fields))
+
+
+def export(request, **fields):
+    return ask(validate(ExportRequest, request | fields))
 
 
 def assert_limits(answer, expected):

@@ -81,7 +81,7 @@ export class Editor {
   #field(pointer, field) {
     const id = `field${this.#boxes.size}`;
     const slot = this.#slot(pointer);
-    const isPlain = field.default !== undefined && JSON.stringify(field.default).length > 2;
+    const isPlain = !["null", "{}", "[]"].includes(JSON.stringify(field.default ?? null));
     const placeholder = PLACEHOLDERS[pointer] ?? (isPlain ? toText(field.default) : "");
     const value = this.#texts.get(slot) ?? "";
     const box = element("textarea", { id, value, placeholder, spellcheck: false });

@@ -1,5 +1,6 @@
 """Coverage against its nominal level, with error bands."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from app.plots.style import (
 from solvers.spec.fields import Floats
 
 _BANDED, _MARKED = 2, 25  # points, for a band in place of a bar, and for markers
+_MARKERS = "os^Dv"  # hollow, since priors often agree exactly
 _STANDARD_ERRORS = 2
 
 
@@ -53,13 +55,15 @@ def _draw_priors(
     axes: Axes, answer: dict[str, Any], index: tuple[Any, ...], x: Floats, offset: Floats | float
 ) -> list[Line2D]:
     lines, order = [], np.argsort(x)
-    for label, coverage in answer["coverage"].items():
+    for (label, coverage), marker in zip(answer["coverage"].items(), cycle(_MARKERS)):
         if answer["method"] == "exact":
             error = numbers(answer["numerical_error"][label])[index][order]
         else:
             error = _STANDARD_ERRORS * numbers(answer["standard_error"][label])[index][order]
         y = (numbers(coverage)[index] - offset)[order]
-        (line,) = axes.plot(x[order], y, marker="o" if len(x) <= _MARKED else None)
+        (line,) = axes.plot(
+            x[order], y, marker=marker if len(x) <= _MARKED else None, mfc="none", ms=6
+        )
         colour = line.get_color()
         if len(x) >= _BANDED:
             axes.fill_between(x[order], y - error, y + error, color=colour, alpha=0.2, linewidth=0)

@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import MaxNLocator
 
 from app.plots.style import (
     GREY,
@@ -38,7 +39,6 @@ def draw_prior(figure: Figure, answer: dict[str, Any]) -> None:
     if curves and axes.collections:
         x, y = (numbers(values).T for values in curves["along"].values())
         edge = [withStroke(linewidth=1.6, foreground="black", alpha=0.35)]
-        axes.autoscale(False)
         axes.plot(x, y, "-", color="white", linewidth=0.7, path_effects=edge)
         projected = ", projected onto this plane" * curves["leave_the_plane"]
         notes.append(f"White lines are characteristics{projected}.")
@@ -120,9 +120,11 @@ def _curves(
         marker="o" if len(x) <= _MARKED or not are_joined else None,
         linestyle="-" if are_joined else "none",
     )
+    axes.set(xlabel=plain(name), ylabel=label, xscale=scale_of(x))
+    if not are_joined:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     for other, levels in others:
         axes.legend(lines, [f"{level:.4g}" for level in levels], title=plain(other))
-    axes.set(xlabel=plain(name), ylabel=label, xscale=scale_of(x))
     for end in ([0] if span[0] < 0 else span) if span else []:
         axes.axhline(end, color=GREY, linewidth=0.7, zorder=0)
     if limits := _range_of(values):
@@ -150,6 +152,7 @@ def _heat_map(
         vmax=high,
         rasterized=True,
     )
+    axes.set(xlim=x[across][[0, -1]], ylim=y[up][[0, -1]])
     axes.figure.colorbar(mesh, label=label)
 
 

@@ -52,7 +52,8 @@ class Box:
 
     def at(self, unit: Floats) -> Floats:
         first, last = self.ends
-        return np.clip(self.chart.constrain(first + (last - first) * unit), self.low, self.high)
+        theta = np.clip(self.chart.constrain(first + (last - first) * unit), self.low, self.high)
+        return np.where(unit == 0, self.low, np.where(unit == 1, self.high, theta))
 
     def unit_of[ArrayT: (Array, Floats)](self, theta: ArrayT) -> ArrayT:
         first, last = self.ends

@@ -12,6 +12,7 @@ from solvers.spec.status import Status
 
 SMALLEST_TAIL, _GROWTH = 1e-6, 1.15  # beyond each end, and how much farther the end then moves
 _NEAR = 0.05  # of the way from a bound to the median
+_DIGITS = 2
 _LOOSE = 1e-2
 
 
@@ -23,10 +24,18 @@ class Spread:
         nodes = spanning_nodes(posterior)
         self._free, self._weights = nodes.x, np.exp(nodes.log_weight - nodes.log_weight.max())
         self._log_total = logsumexp(nodes.log_weight) - np.log(nodes.replicate.max() + 1)
-        self.median = self._guide.theta(self._quantiles([0.5]))
+        self._widths = np.diff(self._guide.theta(self._quantiles([0.25, 0.75])))
+        self.median = self._rounded(self._quantiles([0.5]))
 
     def _quantiles(self, levels: list[float]) -> Floats:
         return np.quantile(self._free, levels, axis=0, weights=self._weights, method="inverted_cdf")
+
+    def _rounded(self, free: Floats) -> Floats:
+        """People read these numbers."""
+        theta, bounds = self._guide.theta(free), self._guide.bounds
+        room = np.minimum(np.minimum(theta - bounds.lower, bounds.upper - theta), self._widths)
+        digits = _DIGITS - np.floor(np.log10(np.maximum(room, 1e-300))).astype(int)
+        return np.vectorize(lambda x, places: round(float(x), int(places)))(theta, digits)
 
     def points(self, count: int) -> Floats:
         """They reach farther than draws would."""
@@ -42,7 +51,7 @@ class Spread:
     def box(self) -> Box:
         bounds, middle = self._guide.bounds, self._quantiles([0.5])
         ends = middle + _GROWTH * (self._quantiles([SMALLEST_TAIL, 1 - SMALLEST_TAIL]) - middle)
-        low, high = self._guide.theta(ends).T[..., None]
+        low, high = self._rounded(ends).T[..., None]
         low, high = self._to_bound(low, bounds.lower), self._to_bound(high, bounds.upper)
         return Box(low, high, bounds, self.median)
 

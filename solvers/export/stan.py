@@ -127,8 +127,9 @@ Begin your program with `#include` and this file's name. It needs Stan 2.35 or l
   generated quantities {{
     matchprior_check_draw({_names(arguments)});
   }}
-The first rejects a point outside the region. The second stops the run if a draw is at its edge.
-Start the chains inside it, at {start}"""
+The first rejects a point outside the region. The second stops the run if a draw is at its
+edge. Start the chains inside it, at
+  {start}"""
 
 
 def _declaration(argument: Argument) -> str:

@@ -40,7 +40,7 @@ class Importance:
         """`rows` are the coordinates to integrate over, the bounded ones first."""
         self._rows, self._scales, self._seed = list(rows), int(is_bounded[rows].sum()), seed
         self._is_large = len(rows) > MANY_DIRECTIONS
-        self._profile, self._fine = _ROUGH_PLACES if is_rough or self._is_large else _PLACES
+        self._profile, self._fine = _ROUGH_PLACES if is_rough else _PLACES
         # In a large model each value of a prior is dear, so a few show whether more are needed.
         self.first_levels = (1, -4) if self._is_large else (3, 0)
 
@@ -48,6 +48,9 @@ class Importance:
     def nodes(self, function: Height, sites: Sites, levels: Sequence[int]) -> list[Nodes]:
         counts = [int(_FIRST_POINTS * _PER_LEVEL**level) for level in levels]
         scores = _scores(len(self._rows), self.replicates, max(counts), self._seed)
+        if self._is_large:  # mirrored pairs cancel what is linear, which so few points would not
+            half = scores[: len(scores) // 2].reshape(-1, 1, self.replicates, len(self._rows))
+            scores = np.concatenate([half, -half], axis=1).reshape(scores.shape)
         knots = np.clip((scores - _SCORES[0]) / (_SCORES[1] - _SCORES[0]), 0, len(_SCORES) - 1.001)
         below, axes = knots.astype(int), np.arange(len(self._rows))
         log_normal = -(scores**2).sum(axis=1) / 2 - len(axes) * np.log(2 * np.pi) / 2

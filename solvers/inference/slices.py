@@ -17,6 +17,7 @@ from solvers.spec.status import Status
 _GUIDE, _RATIO = "guide", "ratio"
 _MOST_COSTLY = 100_000  # values of the prior, past which they are not multiplied again
 _WELL_KNOWN, _LEFT_ALONE = 0.95, 0.2
+_IN_A_LARGE_MODEL = 0.01, 1500
 _DEPTH = 1e-5  # of the last slice's mass, relative to the smallest tail
 
 
@@ -33,9 +34,9 @@ class Slices:
         spacing, phase, log_cell = np.array([[SPACING], [0], [0]])
         depth = np.log([_DEPTH * target.smallest_tail])
         # A slice's frame only shapes its proposal, and the mode's correlations serve for that.
-        self._mixed, owner = start.directions <= MANY_DIRECTIONS, np.array([0])
+        self._is_large, owner = start.directions > MANY_DIRECTIONS, np.array([0])
         line = march(
-            self._function, start, row, spacing, phase, log_cell, owner, depth, self._mixed
+            self._function, start, row, spacing, phase, log_cell, owner, depth, not self._is_large
         )
         alive = np.flatnonzero(line.sites.log_mass + line.log_cell > line.floor[0])
         kept = slice(max(alive.min(initial=1) - 1, 0), alive.max(initial=0) + 2)
@@ -93,12 +94,14 @@ class Slices:
     def refine(self, cause: str, excesses: Floats) -> bool:
         """Leave alone the slices that together make only a small part of the error."""
         ranks = np.argsort(excesses)
-        is_blamed = np.cumsum(excesses[ranks]) > _LEFT_ALONE * min(excesses.sum(), 1)
+        # Slices that share their random points share much of their error, which then cancels.
+        left_alone, most = _IN_A_LARGE_MODEL if self._is_large else (_LEFT_ALONE, _MOST_COSTLY)
+        is_blamed = np.cumsum(excesses[ranks]) > left_alone * min(excesses.sum(), 1)
         lanes, nodes = np.argsort(self._places)[ranks[is_blamed]], self._nodes[cause]
         is_redone = np.isin(nodes.site, lanes)
         # Sampling gains slowly, so whether it is worth the prior's cost can be told in advance.
         growth = excesses.sum() ** self.rule.slowness
-        if not is_redone.any() or (cause == _RATIO and is_redone.sum() * growth > _MOST_COSTLY):
+        if not is_redone.any() or (cause == _RATIO and is_redone.sum() * growth > most):
             return False
         level = self.rule.finer(self._levels[cause], excesses.sum(), nodes.take(is_redone))
         if level is not None:
@@ -137,7 +140,9 @@ class Slices:
         starts = near.x[:, None] + np.array([[1], [0.5], [0]]) * move[:, None]
         starts[..., row] = pivots[:, None]
         x, height = best_of(self._function, starts)
-        return climb(self._function, near._replace(x=x, height=height), 20, mixed=self._mixed)
+        return climb(
+            self._function, near._replace(x=x, height=height), 20, mixed=not self._is_large
+        )
 
     def _integrate(self, causes: list[str], lanes: np.ndarray | None = None) -> None:
         is_added = lanes is not None

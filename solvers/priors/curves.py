@@ -15,7 +15,7 @@ from solvers.transport.characteristics import Characteristics
 _SEEDS, _STEPS = 4, 120  # along each axis, and each way
 _STEP = 0.01  # of the grid's extent
 _LARGEST_ERROR = 2e-4  # of that, in one step by the lower order. A curve ends where it is passed.
-_FARTHEST_STEP = 0.05  # in the field's own time, if the curve runs across the plane
+_LONGEST_STEP = 1e3  # in the field's own time, for a curve that runs across the plane
 
 
 @np.errstate(all="ignore")
@@ -41,7 +41,7 @@ def characteristic_curves(prior: Prior, points: Points) -> Curves | None:
         # Steps shorten toward a bound, where a field changes quickly.
         scale = np.minimum(extent, 20 * np.maximum(room, 1e-3 * extent))
         speed = np.linalg.norm(velocity[rows] / scale, axis=0)
-        return np.asarray(ways * velocity / np.hypot(speed / _STEP, _FARTHEST_STEP))
+        return np.asarray(ways * velocity / np.hypot(speed / _STEP, 1 / _LONGEST_STEP))
 
     path = [np.hstack([seeds, seeds])]
     for _ in range(_STEPS):

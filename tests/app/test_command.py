@@ -12,8 +12,9 @@ from typer.testing import CliRunner
 from app.command.cli import cli
 from app.command.request_files import read_request_file
 from tests.app.live import COMMAND, free_port
+from tests.app.test_examples import EXAMPLES
 from tests.app.test_routes import DENSITY, NO_PRIOR, WITH_NULLS
-from tests.helpers import assert_close, refusal
+from tests.helpers import NORMAL, assert_close, refusal
 
 
 def run(*arguments, **options):
@@ -224,3 +225,35 @@ def test_limits_from_a_csv_file(where, tmp_path):
     assert "jeffreys" in json.loads(np.load(tmp_path / "a.npz")["metadata"].item())["sensitivity"]
     (row,) = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
     assert_close([float(row["quantile"]), *np.load(tmp_path / "a.npz")["quantiles"]], 357.495, 0.2)
+
+
+def test_a_workspace_is_read_bare_or_by_name_and_translates_to_the_same_model(tmp_path):
+    (tmp_path / "w.json").write_bytes((EXAMPLES / "workspace.json").read_bytes())
+    (tmp_path / "r.yaml").write_text("model: {histfactory: w.json}")
+    (tmp_path / "plain.json").write_text(run("translate", tmp_path / "w.json").stdout)
+    grid = "--set", "grid={mu: 2, background_error: 1}", "--set", "data=null", "--json"
+    first, *others = (
+        run("information", tmp_path / name, *grid).stdout
+        for name in ("w.json", "r.yaml", "plain.json")
+    )
+    assert json.loads(first)["interest"] == "mu"
+    assert others == [first, first]
+    assert "limit" in run("posterior", tmp_path / "w.json", "--measurement", "limt").stderr
+    assert run("posterior", tmp_path / "r.yaml", "-o", tmp_path / "w.json").exit_code == 1
+
+
+def test_an_export_is_its_code_and_its_name_must_suit_the_target(tmp_path):
+    request = json.dumps({"model": NORMAL, "interest": "mu"})
+    printed = run("export", "-", input=request)
+    assert printed.stdout.startswith("// A log prior")
+    assert "formula" in printed.stderr
+    assert "--target" in run("export", "-", "-o", tmp_path / "p.py", input=request).stderr
+    run("export", "-", "-o", tmp_path / "p.py", "--target", "pymc", input=request)
+    assert "import pymc" in (tmp_path / "p.py").read_text()
+
+
+def test_a_study_with_unanswered_data_sets_has_a_summary():
+    counts = {"parameters": {"m": {"lower": 0}}, "observations": ["n ~ poisson(m)"]}
+    request = {"model": counts, "interest": "m", "truth": {"m": 1}}
+    prior = "--set", "prior={kind: expression, density: 1 / m}"
+    assert "improper" in run("coverage", "-", "--no-job", *prior, input=json.dumps(request)).stdout

@@ -23,6 +23,7 @@ REQUESTS = {
     "posterior": DATA,
     "predict": DATA,
     "coverage": SHORT,
+    "export": DATA,
 }
 
 

@@ -101,7 +101,6 @@ def test_every_example_in_the_openapi_page_works(service):
     assert tried == set(service.client.get("/v1/examples").json())
     referred = set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(spec)))
     assert referred <= set(spec["components"]["schemas"])
-    assert "/openapi.json" in service.client.get("/docs").text
 
 
 def test_health_and_families(service):

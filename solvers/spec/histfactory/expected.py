@@ -68,7 +68,6 @@ class Expected:
         )
         return f"({nominal} + ({shifts})[{self._matrix('histosys_cell', cells)}])"
 
-    @np.errstate(all="ignore")
     def _normsys(self) -> Iterator[str]:
         if not (uses := self._uses("normsys")):
             return
@@ -80,7 +79,9 @@ class Expected:
             cells[use.row, use.bins] = rows[-1]
             scales.append((use.modifier.data.lo, use.modifier.data.hi))
         low, high = np.transpose(scales)
-        for place in np.flatnonzero(~(code4(_BETWEEN, low, high) > 0).all(axis=0)):
+        with np.errstate(all="ignore"):
+            is_positive = (code4(_BETWEEN, low, high) > 0).all(axis=0)
+        for place in np.flatnonzero(~is_positive):
             detail = (
                 "HistFactory's interpolation of this `lo` and `hi` is not positive throughout. "
                 "Give positive ones that are nearer to 1."
