@@ -30,3 +30,15 @@ def seconds_for_a_limit(constants: dict, data: dict, highest: float, scan: bool)
     begun = time.perf_counter()
     upper_limit([data["n"], *model.config.auxdata], model, points)
     return time.perf_counter() - begun
+
+
+def limit_of_workspace(given: dict, backend: str) -> tuple[float, float]:
+    """Return the seconds, once any compilation is done, and the limit."""
+    pyhf.set_backend(backend, precision="64b")
+    workspace = pyhf.Workspace(given)
+    model = workspace.model()
+    data = workspace.data(model)
+    pyhf.infer.hypotest(1.0, data, model)
+    begun = time.perf_counter()
+    limit = upper_limit(data, model)[0]
+    return time.perf_counter() - begun, float(limit)

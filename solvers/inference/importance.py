@@ -40,7 +40,7 @@ class Importance:
         """`rows` are the coordinates to integrate over, the bounded ones first."""
         self._rows, self._scales, self._seed = list(rows), int(is_bounded[rows].sum()), seed
         self._is_large = len(rows) > MANY_DIRECTIONS
-        self._profile, self._fine = _ROUGH_PLACES if is_rough else _PLACES
+        self._profile, self._fine = _ROUGH_PLACES if is_rough or self._is_large else _PLACES
         # In a large model each value of a prior is dear, so a few show whether more are needed.
         self.first_levels = (1, -4) if self._is_large else (3, 0)
 

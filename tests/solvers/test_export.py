@@ -79,7 +79,7 @@ def test_a_table_is_within_its_error_has_the_priors_slope_and_never_extrapolates
         (
             NORMAL,
             "mu",
-            {"kind": "expression", "log_density": "-fmax(abs(mu), 1)^1.5 - lgamma(sigma)"},
+            {"kind": "expression", "log_density": "-fmax(abs(mu), 1)^1.5 - erf(sigma)"},
         ),
         (one({"a": POSITIVE, "b": POSITIVE}, distribution="gamma(a, b)"), "a / b", "jeffreys"),
         (

@@ -1,0 +1,10 @@
+# Invented lifetimes of 15 pumps, from a test that was stopped after a year.
+model:
+  parameters: {shape: {lower: 0}, scale: {lower: 0}}
+  observations:
+    - {name: hours, distribution: "weibull(shape, scale)", censor_above: 8760, count: 15}
+interest: scale * (-log(0.9))^(1 / shape)
+data:
+  hours: {csv: pumps.csv, column: hours}
+censored:
+  hours: {csv: pumps.csv, column: status, flags: {failed: false, running: right}}
