@@ -12,7 +12,7 @@ from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 from solvers.transport.characteristics import Characteristics
 
-_SEEDS, _STEPS = 4, 120  # along each axis, and each way
+_SEEDS, _STEPS = 12, 150  # curves, and their steps each way
 _STEP = 0.01  # of the grid's extent
 _LARGEST_ERROR = 2e-4  # of that, in one step by the lower order. A curve ends where it is passed.
 _LONGEST_STEP = 1e3  # in the field's own time, for a curve that runs across the plane
@@ -24,15 +24,14 @@ def characteristic_curves(prior: Prior, points: Points) -> Curves | None:
     varying = [k for k, length in enumerate(points.shape) if length > 1]
     if not (fields := _field_of(prior)) or not points.is_grid or len(varying) < 2:
         return None
-    places = [np.full(_SEEDS**2, length // 2) for length in points.shape]
-    for k, shares in zip(varying, _lattice(), strict=False):
-        places[k] = np.argsort(points.coordinates[k].values)[(shares * points.shape[k]).astype(int)]
-    seeds = points.at(np.ravel_multi_index(places, points.shape)).theta()
-    plane = [points.coordinates[k] for k in varying[:2]]
-    rows = [axis.rows[0] for axis in plane]
-    extent = np.array([[np.ptp(axis.values)] for axis in plane])
-    program, ways = compiled(fields), np.repeat([-1.0, 1.0], _SEEDS**2)
+    plane, program = [points.coordinates[k] for k in varying[:2]], compiled(fields)
+    rows, extent = [axis.rows[0] for axis in plane], np.array([[np.ptp(a.values)] for a in plane])
+    ways = np.repeat([-1.0, 1.0], _SEEDS)
     lower, upper = prior.model.bounds.lower, prior.model.bounds.upper
+    # The curves start on the diagonal that they cross, so that they fill the plane evenly.
+    seeds = _diagonal(points, varying, is_rising=True)
+    if np.nansum(np.sign(program(seeds, prior.inputs).velocity[0, rows].prod(axis=0))) > 0:
+        seeds = _diagonal(points, varying, is_rising=False)
 
     def step_at(theta: Floats) -> Floats:
         flow = program(theta, prior.inputs)
@@ -60,10 +59,12 @@ def characteristic_curves(prior: Prior, points: Points) -> Curves | None:
     )
 
 
-def _lattice() -> tuple[Floats, Floats]:
-    """No two seeds share a row or a column, so curves along an axis do not coincide."""
-    first, second = np.indices((_SEEDS, _SEEDS)).reshape(2, -1)
-    return (_SEEDS * first + second + 0.5) / _SEEDS**2, (_SEEDS * second + first + 0.5) / _SEEDS**2
+def _diagonal(points: Points, varying: list[int], is_rising: bool) -> Floats:
+    places = [np.full(_SEEDS, length // 2) for length in points.shape]
+    shares = (np.arange(_SEEDS) + 0.5) / _SEEDS
+    for k, own in zip(varying, [shares, shares if is_rising else 1 - shares], strict=False):
+        places[k] = np.argsort(points.coordinates[k].values)[(own * points.shape[k]).astype(int)]
+    return points.at(np.ravel_multi_index(places, points.shape)).theta()
 
 
 def _field_of(prior: Prior) -> Fields | None:
