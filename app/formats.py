@@ -38,10 +38,17 @@ MEDIA_TYPES = {
 }
 
 
-def plot_form_of(path: Path) -> Format:
-    if (suffix := path.suffix.lower().removeprefix(".")) not in PLOT_FORMS:
-        raise Refusal("invalid_option", "End the name of a plot with .png or .svg.")
-    return Format(suffix)
+def save_plot(answer: dict[str, Any], path: Path) -> None:
+    from app.plots import write_plot  # slow to import
+
+    write_plot(answer, plot_form_of(path), picture := io.BytesIO())
+    path.write_bytes(picture.getvalue())
+
+
+def plot_form_of(path: Path) -> str:
+    if (suffix := path.suffix.lower().removeprefix(".")) not in (*PLOT_FORMS, "pdf"):
+        raise Refusal("invalid_option", "End the name of a plot with .png, .svg or .pdf.")
+    return suffix
 
 
 def as_document(answer: Answer) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class LogPrior:
             model = Fit(read_sample(read.model, read.data, read.censored)).model
         prior = prepare_prior(read.prior.for_tolerance(read.tolerance), model, read.interest)
         self.prior, self.shapes = prior.spec, model.space.shapes
-        self.warnings = [*(read.workspace_warnings or []), *prior.warnings]
+        self.warnings = [*(read.workspace.warnings if read.workspace else []), *prior.warnings]
 
         def value(theta: Array) -> Array:
             found = prior.log_density(theta[:, None], read.tolerance).value[0]

@@ -8,7 +8,7 @@ import orjson
 
 from app.catalogue import QUESTIONS, Question
 from app.client.remote import Remote
-from app.formats import Format, plot_form_of, read_npz, write_answer
+from app.formats import Format, as_document, read_npz, save_plot
 from app.settings import Settings
 from solvers.spec import answers
 from solvers.spec.answers import Answer, PointwiseAnswer
@@ -67,10 +67,8 @@ class Client:
 
     @staticmethod
     def plot(answer: Answer, path: str | Path) -> None:
-        """Draw an answer as the service would, to a .png or .svg file."""
-        form = plot_form_of(Path(path))
-        with Path(path).open("wb") as file:
-            write_answer(answer, form, file)
+        """Draw an answer as the service would, to a .png, .svg or .pdf file."""
+        save_plot(as_document(answer), Path(path))
 
     def _ask[AnswerT: Answer](self, kind: type[AnswerT], request: Request) -> AnswerT:
         question = next(each for each in QUESTIONS if each.answer is kind)

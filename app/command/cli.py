@@ -80,7 +80,7 @@ def _add_command(question: Question) -> None:
     suffixes = ".stan, .py or .json" if is_export else ".json, .csv or .npz"
     # Typer reads annotations lazily, so what varies goes in the defaults.
     output_option = typer.Option(None, "--output", "-o", help=f"Write a {suffixes} file.")
-    plot_option = typer.Option(None, help="Draw a .png or .svg file.", hidden=not has_plot)
+    plot_option = typer.Option(None, help="Draw a .png, .svg or .pdf file.", hidden=not has_plot)
     target_option = typer.Option(None, help="stan, pymc or numpyro.", hidden=not is_export)
 
     def command(
@@ -128,9 +128,9 @@ def translate(file: _File, edits: _Edits = None, measurement: _Measurement = Non
         document, _ = _read(file, edits, measurement=measurement)
         if not has_workspace(document):
             raise Refusal("invalid_request", "This holds no pyhf workspace. Give one.", "/model")
-        request, warnings = translated(document, ["data"])
+        request, notes = translated(document, ["data"])
         _out.print(pretty_request(request))
-        print_notes({"warnings": warnings}, _err)
+        print_notes({"warnings": notes.warnings}, _err)
 
 
 @cli.command("examples")

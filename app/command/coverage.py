@@ -15,10 +15,12 @@ def print_coverage(answer: dict[str, Any], console: Console) -> None:
     subject = (
         answer["subject"] if answer["target"] == "interest" else f"the next {answer['subject']}"
     )
+    design = "; ".join(answer["design"])
     how = "exactly, over the listed data sets"
     if answer["method"] == "simulation":
         how = f"from {answer['replicates']:,} data sets at each true value, seed {answer['seed']}"
     console.print(f"Chance that {subject} lies at or below each limit, {how}.")
+    console.print(f"A lower limit covers with 1 minus that. Each data set: {design}.")
     error = "a bound on the error" if answer["method"] == "exact" else "the standard error"
     ranges = " [The range that unanswered data sets leave.]" * bool(answer["failures"])
     console.print(f"After ± is {error}. (What the asymptotic expansion predicts.){ranges}")

@@ -1,6 +1,5 @@
 """Where an answer goes: the terminal, a file, and a plot."""
 
-import io
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from rich.console import Console
 from app.catalogue import Question
 from app.command.replies import Reply
 from app.command.summary import print_notes, print_summary
-from app.formats import DATA_FORMS, Format, plot_form_of
+from app.formats import DATA_FORMS, Format, plot_form_of, save_plot
 from solvers.spec.errors import Refusal
 from solvers.spec.requests import ExportRequest, Request
 
@@ -28,7 +27,8 @@ class Destinations:
         for option, path in ("--output", self.output), ("--plot", self.plot):
             _require_usable(option, path, sources)
         if self.plot:
-            question.require_form(plot_form_of(self.plot), "invalid_option")
+            plot_form_of(self.plot)
+            question.require_form(Format.PNG, "invalid_option")
         if self.output is None:
             return Format.JSON
         if self.as_json:
@@ -64,10 +64,7 @@ class Destinations:
         else:
             print_summary(reply.document(), request, self.out)
         if self.plot:
-            from app.plots import write_plot
-
-            write_plot(reply.document(), plot_form_of(self.plot), picture := io.BytesIO())
-            self.plot.write_bytes(picture.getvalue())
+            save_plot(reply.document(), self.plot)
             self.notes.print(f"Wrote {self.plot}")
 
 

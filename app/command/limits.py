@@ -1,12 +1,12 @@
 """Limits from data, as text for the terminal."""
 
-import math
 from typing import Any
 
 import numpy as np
 from rich.console import Console
 
 from app.command.text import new_table
+from app.digits import shown_beside
 
 _DIGITS_OF_SPREAD = 4  # the error, a thousandth of it, is then in the last one
 _ELEMENTS = 12
@@ -40,8 +40,7 @@ def _print_one(
     spread, share = float(part(answer, "spread")), f"{100 * answer['confidence']:.10g}%"
 
     def shown(value: float) -> str:
-        extra = math.ceil(math.log10(abs(value) / spread)) if abs(value) > spread > 0 else 0
-        return f"{value:.{min(_DIGITS_OF_SPREAD + max(extra, 1), 17)}g}"
+        return shown_beside(spread, value, _DIGITS_OF_SPREAD)
 
     def spans(ends: Any) -> str:
         return " and ".join(
@@ -59,12 +58,18 @@ def _print_one(
         for label, other in answer.get("sensitivity", {}).items()
         if "quantiles" in other
     }
-    table = new_table("level", "quantile", "error", *others)
+    table = new_table("level", "quantile", "error", *others, "")
     for row, level in enumerate(answer["levels"]):
         value, *rest = (
             shown(part(holder, "quantiles")[row]) for holder in (answer, *others.values())
         )
-        table.add_row(f"{level:.10g}", value, f"{part(answer, 'quantile_errors')[row]:.1g}", *rest)
+        table.add_row(
+            f"{level:.10g}",
+            value,
+            f"{part(answer, 'quantile_errors')[row]:.1g}",
+            *rest,
+            _meaning(level),
+        )
     console.print(table)
     console.print(f"{share} interval: {spans(part(answer, 'interval'))}")
     for label, other in others.items():
@@ -76,6 +81,11 @@ def _print_one(
     for label, other in answer.get("sensitivity", {}).items():
         if "detail" in other:
             console.print(f"No limits under {label} ({other['code']}): {other['detail']}")
+
+
+def _meaning(level: float) -> str:
+    side = "upper" if level > 0.5 else "lower"
+    return "median" if level == 0.5 else f"{100 * max(level, 1 - level):.10g}% {side} limit"
 
 
 def _observed(entry: tuple[str, dict[str, int]]) -> str:

@@ -17,6 +17,11 @@ from solvers.spec.validation import validate
 
 def read_request_file(path: Path) -> Any:
     """A pyhf workspace stands for the request that has it as its model."""
+    if path.suffix.lower() == ".csv":
+        detail = (
+            f"Give a request, which names this file: data: {{x: {{csv: {path.name}, column: x}}}}."
+        )
+        raise Refusal("invalid_request", f"{detail} docs/tutorial.md has a whole one.")
     document = _read_document(path)
     is_workspace = isinstance(document, dict) and "channels" in document
     return {"model": {"histfactory": document}} if is_workspace else document

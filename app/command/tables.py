@@ -235,7 +235,9 @@ def _places(header: list[str], spec: TableSpec) -> list[int]:
             raise TableError(f"it has two columns named {quoted(name)}. Rename one")
         if not found:
             is_garbled = any("\ufffd" in cell for cell in header)
-            remedy = "Save it as CSV UTF-8" if is_garbled else suggestion(name, map(quoted, header))
+            remedy = (
+                "Save it as CSV UTF-8" if is_garbled else suggestion(name, map(_printable, header))
+            )
             raise TableError(f"it has no column {quoted(name)}. {remedy.removesuffix('.')}")
         places += found
     return places
@@ -302,3 +304,7 @@ def _complaint(cell: str, spec: TableSpec) -> str:
         f"has {quoted(cell)}, which is not a plain number. Write numbers with one decimal mark "
         "throughout and no unit, or list the labels as `levels`"
     )
+
+
+def _printable(name: str) -> str:
+    return quoted(name)[1:-1]

@@ -82,7 +82,8 @@ export class Editor {
     const id = `field${this.#boxes.size}`;
     const slot = this.#slot(pointer);
     const isPlain = !["null", "{}", "[]"].includes(JSON.stringify(field.default ?? null));
-    const placeholder = PLACEHOLDERS[pointer] ?? (isPlain ? toText(field.default) : "");
+    const isSupplied = this.#texts.has("/model/histfactory") && ["/interest", "/data"].includes(pointer);
+    const placeholder = isSupplied ? "the workspace's" : PLACEHOLDERS[pointer] ?? (isPlain ? toText(field.default) : "");
     const value = this.#texts.get(slot) ?? "";
     const box = element("textarea", { id, value, placeholder, spellcheck: false });
     box.rows = Math.min(value.split("\n").length, 12);

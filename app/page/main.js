@@ -112,6 +112,7 @@ async function openFile() {
     Object.keys(request).every((name) => name in schema.properties) && schema.required.every((name) => name in request);
   const question = document.channels ? "posterior" : questions.keys().find((name) => fits(questions.get(name)));
   choose(question ?? editor.question, request);
+  say(`Opened ${file.name}. Press Run.`);
 }
 
 async function copy(write) {

@@ -26,14 +26,15 @@ function limits(answer) {
       .filter(([, other]) => other?.quantiles);
     const rows = answer.levels.map((level, row) => [
       percent(level),
+      level === 0.5 ? "median" : level > 0.5 ? `${percent(level)} upper limit` : `${percent(1 - level)} lower limit`,
       shown(own(answer, "quantiles")[row]),
       error(own(answer, "quantile_errors")[row]),
       ...others.map(([, other]) => shown(own(other, "quantiles")[row])),
     ]);
     return [
       heading(`Limits for ${subject}`),
-      table(["level", "quantile", "numerical error", ...others.map(([label]) => label)], rows),
-      line(`${percent(answer.confidence)} interval: ${own(answer, "interval").map(shown).join(" to ")}`),
+      table(["level", "meaning", "quantile", "numerical error", ...others.map(([label]) => label)], rows),
+      line(`${percent(answer.confidence)} two-sided interval: ${own(answer, "interval").map(shown).join(" to ")}`),
     ];
   });
   return [...parts, element("p", { className: "hint" }, `Found by ${answer.diagnostics.method}.`)];
@@ -63,7 +64,8 @@ function coverage(answer) {
   });
   const omitted = rows.length > MOST_ROWS ? ` These are the first ${MOST_ROWS} rows. The CSV has all.` : "";
   return [
-    heading("Coverage"),
+    heading("The chance that the truth lies at or below each quantile"),
+    line(`A lower limit covers with 1 minus that. Each data set: ${answer.design.join("; ")}.`),
     table([...axes.map(([name]) => name), "level", ...labels], rows.slice(0, MOST_ROWS)),
     element("p", { className: "hint" }, `After ± is the ${kind.replace("_", " ")}.${omitted}`),
   ];

@@ -84,7 +84,7 @@ def _draw(
         along = {name: numbers(answer["axes"][name]) for name in names}
         along = along or {"point": np.arange(len(values), dtype=float)}
         has_nulls |= bool(np.isnan(values).any())
-        if values.ndim == 2 and min(values.shape) > _CURVES:
+        if values.ndim == 2 and min(len(np.unique(x)) for x in along.values()) > _CURVES:
             _heat_map(axes, along, values, label, colours, span)
         else:
             _curves(axes, along, values, label, span, are_joined=bool(names))
@@ -111,12 +111,13 @@ def _curves(
     span: Range | None,
     are_joined: bool,
 ) -> None:
-    (name, x), *others = sorted(along.items(), key=lambda axis: -len(axis[1]))
+    (name, x), *others = sorted(along.items(), key=lambda axis: -len(np.unique(axis[1])))
     values = (values if name == next(iter(along)) else values.T).reshape(len(x), -1)
     order = _in_order(x, _MOST_POINTS)
+    kept = _in_order(others[0][1], _CURVES) if others else [0]
     lines = axes.plot(
         x[order],
-        values[order],
+        values[order][:, kept],
         marker="o" if len(x) <= _MARKED or not are_joined else None,
         linestyle="-" if are_joined else "none",
     )
@@ -124,7 +125,7 @@ def _curves(
     if not are_joined:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     for other, levels in others:
-        axes.legend(lines, [f"{level:.4g}" for level in levels], title=plain(other))
+        axes.legend(lines, [f"{level:.7g}" for level in levels[kept]], title=plain(other))
     for end in ([0] if span[0] < 0 else span) if span else []:
         axes.axhline(end, color=GREY, linewidth=0.7, zorder=0)
     if limits := _range_of(values):

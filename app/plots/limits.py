@@ -1,15 +1,18 @@
 """A posterior or a predictive density, with its limits."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from app.digits import shown_beside
 from app.plots.style import COLOURS, INK, PANELS, add_note, numbers, panels, plain, spaced
 from solvers.spec.fields import Floats
 
-_LEVELS = 5
+_LEVELS, _DIGITS = 5, 3
+_MARGIN = 0.75  # of the limits' span: the most that is shown of a tail beyond them
 _LOG_RANGE = 1e3  # a density that spans this factor is drawn per decade
 
 
@@ -28,9 +31,10 @@ def _draw_one(axes: Axes, answer: dict[str, Any], index: tuple[int, ...]) -> Non
     order = np.argsort(at)[: np.isfinite(at).sum()]
     at, density = at[order], density[order]
     quantiles, (low, high) = (numbers(answer[field])[index] for field in ("quantiles", "interval"))
+    shown = partial(shown_beside, float(numbers(answer["spread"])[index]), digits=_DIGITS)
     kind = "posterior" if "interest" in answer else "predictive"
     is_count = kind == "predictive" and all((x == np.round(x)).all() for x in (at, quantiles))
-    interval = f"{100 * answer['confidence']:g}% interval, {low:.4g} to {high:.4g}"
+    interval = f"{100 * answer['confidence']:g}% interval, {shown(low)} to {shown(high)}"
     if is_count:
         is_inside = (low <= at) & (at <= high)
         axes.bar(at[is_inside], density[is_inside], color=COLOURS[0], alpha=0.45, label=interval)
@@ -47,11 +51,15 @@ def _draw_one(axes: Axes, answer: dict[str, Any], index: tuple[int, ...]) -> Non
         axes.plot(at, density, color=COLOURS[0])
     top = float(np.fmax.reduce(density, initial=0)) or 1
     for k in spaced(len(quantiles), _LEVELS):
-        label = f"{100 * answer['levels'][k]:g}%: {quantiles[k]:.4g}"
+        label = f"{100 * answer['levels'][k]:g}%: {shown(quantiles[k])}"
         axes.vlines(quantiles[k], 0, 1.05 * top, color=INK, linewidth=0.7, linestyle=(0, (4, 2)))
         axes.text(quantiles[k], 1.07 * top, label, rotation=90, ha="center", va="bottom", size=8)
     axes.set_ylim(0, 1.42 * top)
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), borderpad=0)
+    first, last = min(low, quantiles.min()), max(high, quantiles.max())
+    if axes.get_xscale() == "linear" and first < last:
+        (left, right), margin = axes.get_xlim(), _MARGIN * (last - first)
+        axes.set_xlim(max(left, first - margin), min(right, last + margin))
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderpad=0)
 
 
 def _is_wide(at: Floats, density: Floats) -> bool:

@@ -28,6 +28,7 @@ STYLE: dict[str, Any] = {
     "legend.frameon": False,
     "legend.fontsize": 9,
     "lines.markersize": 4,
+    "pdf.fonttype": 42,  # journals refuse Type 3
     "savefig.dpi": 300,
     "svg.hashsalt": "matchprior",  # so that the same answer gives the same file
 }
@@ -69,7 +70,7 @@ def middle_slice(axes: Mapping[str, Any], kept: int) -> tuple[list[str], tuple[A
     """Return the first axes that vary, an index that holds the rest, and their values as text."""
     names = [name for name, values in axes.items() if len(values) > 1][:kept]
     index = tuple(slice(None) if name in names else len(v) // 2 for name, v in axes.items())
-    held = [f"{name} = {v[len(v) // 2]:.4g}" for name, v in axes.items() if name not in names]
+    held = [f"{name} = {v[len(v) // 2]:.7g}" for name, v in axes.items() if name not in names]
     return names, index, plain(", ".join(held))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -12,6 +13,7 @@ from solvers.export.refusals import gap_refusal
 from solvers.export.steps import Formula, NoFormula
 from solvers.export.tracing import formula_of
 from solvers.model.points import scattered
+from solvers.priors.closed_form import Written
 from solvers.priors.prior import Prior
 from solvers.spec import limits
 from solvers.spec.fields import Floats
@@ -27,9 +29,13 @@ class Form(NamedTuple):
     error: float
 
 
-def short_formula(prior: Prior) -> Formula | None:
+def short_formula(prior: Prior, tolerance: float) -> Formula | None:
+    """It gives the value, and then its rounding error as a share of the tolerance."""
+
     def log_prior(theta: Array) -> Array:
-        return prior.density(theta, prior.inputs, prior.spec.default_tolerance).value
+        found = prior.density(theta, prior.inputs, tolerance)
+        error = jnp.zeros(1) if isinstance(prior.density, Written) else found.error / tolerance
+        return jnp.concatenate([found.value, error])
 
     try:
         formula = None if prior.has_surface else formula_of(log_prior, prior.model.space.size)
@@ -38,12 +44,15 @@ def short_formula(prior: Prior) -> Formula | None:
     return formula if formula and len(formula.steps) <= limits.EXPORTED_STEPS else None
 
 
-def formula_error(formula: Formula, prior: Prior, theta: Floats, tolerance: float) -> float:
-    """Where the model is invalid the likelihood is zero, so those points do not count."""
+def formula_error(
+    formula: Formula, prior: Prior, theta: Floats, tolerance: float, needs_all: bool
+) -> float:
+    """The code itself refuses a point that rounding spoils. An invalid one has no likelihood."""
     found = prior.evaluate_scattered(scattered(theta, prior.model.space), tolerance / 2)
-    is_known = found.status == Status.OK
-    if not is_known.any() or (found.status == Status.SURFACE_NEEDED).any():
-        raise gap_refusal(prior, theta, found)
+    is_known, is_fatal = found.status == Status.OK, found.status == Status.SURFACE_NEEDED
+    is_fatal |= ~is_known & (found.status != Status.INVALID_MODEL) & needs_all
+    if is_fatal.any() or not is_known.any():
+        raise gap_refusal(prior, theta, found.status * (is_fatal | ~is_known.any()))
     return float(np.max((np.abs(formula(theta)[0] - found.value) + found.error)[is_known]))
 
 

@@ -15,6 +15,7 @@ from solvers.export.forms import Form
 from solvers.model.space import Space
 
 _WIDTH = 92
+_SITES = ("matchprior", "log_prior_value")  # that the modules add to a model
 OUTSIDE = "matchprior: a parameter is outside the region of the exported prior."
 CROWDED = (
     "matchprior: a draw lies at the edge of the region, which may cut the posterior short. "
@@ -43,7 +44,7 @@ class Listing:
         for declared, start in self.space.split(self.form.box.start[:, 0]).items():
             row, name = self.space.places[declared].start, declared
             is_plain = re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", name)
-            if not is_plain or keyword.iskeyword(name):
+            if not is_plain or keyword.iskeyword(name) or name in _SITES:
                 name = f"{name}_" if is_plain else f"p{row + 1}_"
             ends = float(bounds.lower[row, 0]), float(bounds.upper[row, 0])
             size = start.size if start.ndim else None

@@ -80,7 +80,7 @@ class Tabulation:
         found = self._prior.evaluate_scattered(points, aim)
         self._solves += points.size
         if found.status.any():
-            self._gap = gap_refusal(self._prior, points.theta(), found)
+            self._gap = gap_refusal(self._prior, points.theta(), found.status)
         return found
 
     def _fit(self, cell: Cell) -> _Patch | int | None:

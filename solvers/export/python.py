@@ -18,7 +18,9 @@ _GUARDS = """\
 draw at its edge stops the run. `log_prior` is the bare function."""
 _BY_FORMULA = """\
 def _evaluate(theta):
-    return _formula(theta)[0], _within(theta, *_REGION), _within(theta, *_CLEAR)
+    results = _formula(theta)
+    is_exact = _xp.abs(results[1]) <= 1  # or rounding may pass the tolerance here
+    return results[0], _within(theta, *_REGION) & is_exact, _within(theta, *_CLEAR)
 """
 _BY_TABLE = f"""\
 def _holding(unit):

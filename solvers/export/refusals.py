@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from solvers.model.estimates import Estimates
 from solvers.priors.prior import Prior
 from solvers.spec import limits
 from solvers.spec.errors import Refusal
@@ -12,9 +11,9 @@ from solvers.spec.status import EXPLANATIONS, Status, fault_of
 LOCAL_OFFER = 'Or give "prior": "local", which is a formula, and matches at its reference.'
 
 
-def gap_refusal(prior: Prior, theta: Floats, found: Estimates) -> Refusal:
-    first = int(np.flatnonzero(found.status)[0])
-    status, place = Status(found.status[first]), prior.model.describe(theta[:, first])
+def gap_refusal(prior: Prior, theta: Floats, statuses: np.ndarray) -> Refusal:
+    first = int(np.flatnonzero(statuses)[0])
+    status, place = Status(statuses[first]), prior.model.describe(theta[:, first])
     detail = f"The prior has no value at {place}. {fault_of(status, 'there')} "
     if status == Status.SURFACE_NEEDED:
         return Refusal("prior_has_gaps", detail + EXPLANATIONS[status][1], "/prior")

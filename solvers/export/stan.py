@@ -34,17 +34,13 @@ def stan_code(listing: Listing) -> str:
 {_indented([*steps, f"return [{', '.join(results)}]';"])}
   }}
 """
-    is_lost = "matchprior_outside(theta, {}, {})".format(*map(_array, (box.low, box.high)))
+    outside = "matchprior_outside(theta, {}, {})".format(*map(_array, (box.low, box.high)))
     is_crowded = "matchprior_outside(theta, {}, {})".format(*map(_array, box.clear))
+    is_lost, result = "!(abs(results[2]) <= 1)", "results[1]"
     if patches:
         value += _table(patches)
-        is_lost += "\n        || matchprior_patch(matchprior_formula(theta)) == 0"
+        is_lost, result = "matchprior_patch(results) == 0", "matchprior_series(results)"
         is_crowded += "\n        || matchprior_beside_a_hole(matchprior_formula(theta))"
-    result = (
-        "matchprior_series(matchprior_formula(theta))"
-        if patches
-        else "matchprior_formula(theta)[1]"
-    )
     return f"""\
 {listing.header("//", _usage(arguments))}functions {{
   vector matchprior_flat({signature}) {{
@@ -58,6 +54,9 @@ def stan_code(listing: Listing) -> str:
   }}
 {value}  real matchprior_log_prior({signature}) {{
     {flat}
+    if ({outside})
+      reject("{OUTSIDE} ", theta);
+    vector[{len(results)}] results = matchprior_formula(theta);
     if ({is_lost})
       reject("{OUTSIDE} ", theta);
     return {result};

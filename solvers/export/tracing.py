@@ -136,6 +136,7 @@ class _Interpreter:
             case "eq" | "ne":
                 is_equal = each("where", each("le", x, *rest), each("ge", x, *rest), zero)
                 is_equal = np.where(x == rest[0], one, is_equal)  # a test for NaN
+                is_equal = np.where(rest[0] == self._recorder.number(np.inf), zero, is_equal)
                 return is_equal if name == "eq" else each("where", is_equal, zero, one)
             case "is_finite":
                 return np.full(x.shape, one)

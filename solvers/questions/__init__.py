@@ -42,7 +42,7 @@ _PLANS: dict[type[Request], Callable[[Any], Plan[Any, Any]]] = {
 
 def plan_for(request: Request) -> Plan[Any, Any]:
     plan = _PLANS[type(request)]
-    return plan(request) if request.workspace_warnings is None else WorkspacePlan(plan, request)
+    return WorkspacePlan(plan, request, request.workspace) if request.workspace else plan(request)
 
 
 def ask(request: Request, progress: Progress = lambda done, total: None) -> Answer:

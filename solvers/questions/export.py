@@ -103,7 +103,7 @@ class ExportPlan:
         return Box(low, high, bounds if is_within else self._model.bounds, centre)
 
     def _as_a_formula(self) -> Form | None:
-        if not (formula := short_formula(self._prior)):
+        if not (formula := short_formula(self._prior, self._request.tolerance)):
             return None
         box = self._given_box()
         if self._region:
@@ -112,14 +112,17 @@ class ExportPlan:
             theta = self._spread.points(TRIAL_POINTS)
         else:
             moves = np.random.default_rng(0).normal(size=(len(box.start), TRIAL_POINTS))
+            if isinstance(self._prior.density, Written):  # its branches may lie anywhere
+                moves *= np.geomspace(1, np.where(box.bounds.bounded[:, 0], 8, 1e4), TRIAL_POINTS).T
             theta = box.bounds.constrain(box.bounds.unconstrain(box.start) + moves)
-        error = formula_error(formula, self._prior, theta, self._request.tolerance)
+        needs_all = bool(self._region and not self._spread)
+        error = formula_error(formula, self._prior, theta, self._request.tolerance, needs_all)
         return Form(box, formula, None, error) if error <= self._request.tolerance else None
 
     def _as_a_table(self) -> Form:
         require_few_parameters(self._prior)
         if not (self._region or self._spread):
-            detail = "This prior must be tabulated. Give a `region`, or `data` that suggest one."
+            detail = "No formula holds this prior everywhere. Give a `region`, or else `data`."
             raise Refusal("invalid_request", detail, "/region")
         box = self._spread.box() if self._spread and not self._region else self._given_box()
         share_in = partial(self._spread.share_in, box) if self._spread else None
@@ -131,7 +134,7 @@ class ExportPlan:
         if form.patches and form.patches.has_holes:
             yield (
                 "Parts of the region have no table, and count as outside it. They hold about "
-                f"{form.patches.lost:.0e} of the posterior."
+                f"{max(form.patches.lost, 1e-6):.0e} of the posterior, or less."
             )
         if self._spread and (share := self._spread.share_beyond(*form.box.clear)) > _NOTED_SHARE:
             yield (

@@ -8,34 +8,45 @@ from solvers.questions.plan import Plan
 from solvers.spec.answers import Answer
 from solvers.spec.errors import Refusal
 from solvers.spec.histfactory.layout import ROOT
+from solvers.spec.histfactory.request import Notes
 from solvers.spec.requests import Request
 
-
-@contextmanager
-def _pointing_at_the_workspace() -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        if not (refusal.pointer or "").startswith("/model"):
-            raise
-        detail = f"{refusal.detail} `matchprior translate` shows the model that this refers to."
-        raise Refusal(refusal.code, detail, ROOT, refusal.status, refusal.evidence) from None
+_OF_AN_EDGE = ("posterior_failed", "prior_has_gaps")
 
 
 class WorkspacePlan:
-    @_pointing_at_the_workspace()
-    def __init__(self, plan: Callable[[Request], Plan[Any, Any]], request: Request) -> None:
-        self._plan, self._warnings = plan(request), request.workspace_warnings or []
+    def __init__(
+        self, plan: Callable[[Request], Plan[Any, Any]], request: Request, notes: Notes
+    ) -> None:
+        self._notes = notes
+        with self._in_its_terms():
+            self._plan = plan(request)
 
-    @_pointing_at_the_workspace()
     def chunks(self) -> Sequence[Any]:
-        return self._plan.chunks()
+        with self._in_its_terms():
+            return self._plan.chunks()
 
-    @_pointing_at_the_workspace()
     def run(self, chunk: Any) -> Any:
-        return self._plan.run(chunk)
+        with self._in_its_terms():
+            return self._plan.run(chunk)
 
-    @_pointing_at_the_workspace()
     def combine(self, parts: Iterable[Any]) -> Answer:
-        answer = self._plan.combine(parts)
-        return answer.model_copy(update={"warnings": [*self._warnings, *answer.warnings]})
+        with self._in_its_terms():
+            answer = self._plan.combine(parts)
+        return answer.model_copy(update={"warnings": [*self._notes.warnings, *answer.warnings]})
+
+    @contextmanager
+    def _in_its_terms(self) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            pointer, detail = refusal.pointer or "", refusal.detail
+            if pointer == ROOT:  # from a part, which is run while they are combined
+                raise
+            if refusal.code in _OF_AN_EDGE and self._notes.remedy:
+                detail = f"{self._notes.remedy} {detail}"
+            elif pointer.startswith("/model"):
+                detail += " `matchprior translate` shows the model that this refers to."
+            else:
+                raise
+            raise Refusal(refusal.code, detail, ROOT, refusal.status, refusal.evidence) from None

@@ -262,6 +262,7 @@ class CoverageAnswer(Answer):
 
     target: Literal["interest", "prediction"]
     subject: str = Field(description="The interest, or the observation that is predicted.")
+    design: list[str] = Field(description="What each data set holds.")
     method: Literal["exact", "simulation"]
     replicates: int | None = None
     seed: int | None = None

@@ -30,12 +30,12 @@ CSV_NOT_HERE = (
 )
 _PREDICTIVE = 'It goes in a `prior`, or for `check` a `criterion`, beside "kind": "predictive".'
 _REMEDIES = {
-    "data": "Only `posterior`, `predict` and `export` take data. A prior needs only each `count`.",
+    "data": "This question takes no data. A prior needs only each `count`.",
     "censored": "Flags go beside `data`. A prior uses `censor_above` and `censor_below` instead.",
     "order": 'Only a matching `prior`, or for `check` a matching `criterion`, takes {"order": 2}.',
     "criterion": 'Only `check` takes one. Elsewhere it is the `prior`: {"order": 2}, "predictive".',
     "levels": "`posterior`, `predict`, `coverage` and `check` take them. A prior has a `level`.",
-    "level": f"{_PREDICTIVE} For limits from data, give `levels` or `confidence`.",
+    "level": f"Limits from data take `levels`, or `confidence`. For a prediction: {_PREDICTIVE}",
     **dict.fromkeys(["observation", "at"], f"{_PREDICTIVE} `predict` also takes it by itself."),
     "region": f"{_PREDICTIVE} Or, with ranges, it goes to `information` or `export`.",
     "local": f'{_PREDICTIVE} For an interest, give {{"kind": "local", "base": ...}}.',

@@ -49,7 +49,7 @@ NESTED_INTEGRALS = 3  # likewise, in all or in each independent block
 NEW_COORDINATES = 250  # of a reparameterisation
 TABULATED_PARAMETERS = 5  # of an exported table
 EXPORTED_NUMBERS = 300_000  # likewise
-EXPORTED_STEPS = 3_000  # of an exported formula
+EXPORTED_STEPS = 5_000  # of an exported formula
 ANSWER_NUMBERS = 50_000_000
 
 

@@ -24,7 +24,7 @@ from solvers.spec.fields import (
     field_error,
     one_or_a_list,
 )
-from solvers.spec.histfactory.request import has_workspace, translated
+from solvers.spec.histfactory.request import Notes, has_workspace, translated
 from solvers.spec.histfactory.workspace import WorkspaceModel
 from solvers.spec.locations import GridEntry
 from solvers.spec.model import ModelSpec
@@ -60,22 +60,22 @@ class Request(Spec):
         description="Bounds the absolute error of each value. 1e-6, or 1e-3 for a reference prior.",
     )
 
-    _workspace_warnings: list[str] | None = PrivateAttr(default=None)
+    _workspace: Notes | None = PrivateAttr(default=None)
 
     @model_validator(mode="wrap")
     @classmethod
     def _translate_a_workspace(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if not has_workspace(data):
             return validate(data)
-        ordinary, warnings = translated(data, cls.model_fields)
+        ordinary, notes = translated(data, cls.model_fields)
         request = validate(ordinary)
-        request._workspace_warnings = warnings
+        request._workspace = notes
         return request
 
     @property
-    def workspace_warnings(self) -> list[str] | None:
+    def workspace(self) -> Notes | None:
         """None unless the model was given as a workspace."""
-        return self._workspace_warnings
+        return self._workspace
 
 
 class PointwiseRequest(Request):
@@ -217,9 +217,10 @@ class ExportRequest(PriorOfDataRequest):
 _Label = Annotated[str, Field(strict=True, min_length=1, max_length=limits.NAME_CHARACTERS)]
 
 
-class CoverageRequest(Request, NewObservation):
-    """The data sets have the model's `count` of each observation."""
+class CoverageRequest(PriorOfDataRequest, NewObservation):
+    """The data sets have the model's `count` of each observation, or else that of the `data`."""
 
+    data: dict[str, Data] | None = Field(None, description="Only their size and censoring count.")
     prior: PriorSpec | None = Field(  # type: ignore[assignment]
         None, description="One prior, in place of `priors`."
     )

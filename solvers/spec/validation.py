@@ -63,7 +63,12 @@ def _refusal(error: ErrorDetails, path: list[str | int]) -> Refusal:
         case "field":
             code, detail, path = context["code"], context["detail"], [*path, *context["path"]]
         case "missing":
-            detail = f"The field {field} is required. Add it."
+            example = (
+                f", such as {_EXAMPLES[path[-1]]}"
+                if path[1:] == [] and path[0] in _EXAMPLES
+                else ""
+            )
+            detail = f"The field {field} is required. Add it{example}."
         case "union_tag_invalid" if (context["tag"], path[-1:]) == ("local", ["base"]):
             detail = "A local prior's base cannot itself be local. Give the innermost base."
         case "union_tag_invalid":

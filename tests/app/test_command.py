@@ -257,3 +257,14 @@ def test_a_study_with_unanswered_data_sets_has_a_summary():
     request = {"model": counts, "interest": "m", "truth": {"m": 1}}
     prior = "--set", "prior={kind: expression, density: 1 / m}"
     assert "improper" in run("coverage", "-", "--no-job", *prior, input=json.dumps(request)).stdout
+
+
+def test_set_reaches_into_a_statement():
+    request = json.dumps({"model": NORMAL, "grid": {"mu": 0, "sigma": 1}})
+    printed = run(
+        "information", "-", "--json", "--set", "model.observations.0.count=7", input=request
+    )
+    assert json.loads(printed.stdout)["information"][0][0] == 7
+    assert (
+        "Count from 0" in run("prior", "-", "--set", "model.observations.1=x", input=request).stderr
+    )

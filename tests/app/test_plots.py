@@ -34,6 +34,7 @@ def drawn(draw, answer):
         ("prior", PLANE | {"grid": {"mu": 1, "sigma": 1}}),
         ("prior", PLANE | {"grid": {"mu": AXIS, "sigma": [0, 1]}}),
         ("prior", PLANE | {"grid": None, "points": {"mu": [1, 2], "sigma": 0}}),
+        ("prior", PLANE | {"grid": {"mu": [1] * 8, "sigma": AXIS}}),
         ("check", PLANE | {"prior": "flat", "interest": ["mu", "sigma"]}),
         ("check", PLANE | {"prior": "flat", "criterion": "predictive"}),
         ("information", PLANE | {"interest": "mu"}),
@@ -86,6 +87,11 @@ def test_the_limits_and_the_bands_are_the_answers():
     assert_close(
         axes.collections[0].get_paths()[0].vertices[:, 1].max(), (covered + 2 * error).max()
     )
+
+
+def test_limits_far_from_zero_keep_their_digits():
+    axes = drawn(draw_limits, posterior(NORMAL, "mu", {"x": [91.1876, 91.1871, 91.1882, 91.1879]}))
+    assert len({text.get_text().split()[-1] for text in axes.texts}) == 3
 
 
 def test_a_label_stays_text():

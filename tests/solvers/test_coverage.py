@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -241,3 +242,14 @@ def test_chunks_give_the_same_parts_in_any_order_and_in_any_process():
 def test_a_wrong_study_is_refused_at_its_field(fields, code, pointer):
     refused = refusal(coverage, **{"model": LIVES, "interest": "m", "truth": {"m": 2}} | fields)
     assert (refused.code, refused.pointer) == (code, pointer)
+
+
+def test_data_give_a_study_their_size_and_their_censoring():
+    model = one({"m": POSITIVE}, distribution="exponential(1 / m)")
+    data = {"x": [1, 2, 2, 2, 2, 0.5]}
+    study = partial(coverage, interest="m", truth={"m": 2}, prior="jeffreys", replicates=60)
+    like = study(model, data=data, censored={"x": [False, *["right"] * 4, False]})
+    stated = study(one({"m": POSITIVE}, distribution="exponential(1 / m)", censor_above=[2] * 6))
+    assert like.design == ["6 of x, censor_above by row"]
+    assert_close(like.median_limit["jeffreys"], stated.median_limit["jeffreys"], 1e-9)
+    assert study(model, data=data).design == ["6 of x, uncensored"]

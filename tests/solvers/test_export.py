@@ -102,6 +102,26 @@ def test_a_formula_is_the_prior_everywhere(model, interest, kind):
     assert np.isfinite(jax.vmap(jax.grad(function))(*points.values())).all()
 
 
+def test_a_formula_has_no_value_where_rounding_spoils_it():
+    model = one(
+        {"a": {}, "b": {}}, {"d": [10, 20, 30, 40]}, distribution="bernoulli(inv_logit(a + b * d))"
+    )
+    request = {"model": model, "prior": "jeffreys", "target": "numpyro"}
+    assert refusal(export, request, region={"a": [-1, 1], "b": [-8, 8]}).code == "prior_has_gaps"
+    b, function = np.linspace(0, 8, 81), module_of(export(request)).log_prior
+    weights = 1 / (2 + 2 * np.cosh(b[:, None] * (d := np.array([10, 20, 30, 40]))))
+    exact = np.log(np.einsum("ni,nj,ij->n", weights, weights, (d - d[:, None]) ** 2) / 2) / 2
+    found = jax.vmap(function)(0 * b, b)
+    assert np.isfinite(found[:20]).all()
+    assert np.nanmax(np.abs(found - exact)) <= 1e-3
+
+
+def test_an_idle_branch_that_would_spoil_a_gradient_needs_a_region():
+    written = {"kind": "expression", "log_density": "where(m < 50, sqrt(100 - m), sqrt(50))"}
+    request = {"model": one({"m": POSITIVE}, distribution="poisson(m)"), "prior": written}
+    assert refusal(export, request).pointer == "/region"
+
+
 def test_the_request_in_the_file_makes_the_same_file():
     code = export(COUNTS | {"levels": [0.9]}).files["prior.stan"]
     recorded = re.search(r"The request:\n((//.*\n)+)", code)[1].replace("//", "")

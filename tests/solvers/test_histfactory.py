@@ -166,6 +166,24 @@ def test_channels_of_unequal_length_form_blocks_that_change_no_residual():
     assert_close(found.residual, np.trace(ahead - behind) / (2 * step))
 
 
+def test_a_histosys_that_can_empty_a_bin_is_named_with_a_prior_that_works():
+    shifts = modifier("a", "histosys", {"hi_data": [5.5, 1.5], "lo_data": [4.5, 0.5]})
+    given = workspace(
+        {"c": [sample("s", [3, 1], SIGNAL), sample("b", [5, 1], shifts)]}, {"c": [5, 0]}
+    )
+    notes = validate(PosteriorRequest, {"model": {"histfactory": given}}).workspace
+    assert "a = -2 no background is left in bin 1 of 'c'" in notes.remedy
+    assert posterior({"histfactory": given}, None, {}, "local").quantiles[2] > 1
+
+
+def test_a_setting_can_free_an_element_that_has_no_uncertainty_of_its_own():
+    setting = {"name": "a", "fixed": False, "sigmas": [0.5]}
+    given = counting(1.0, 5.0, 3, modifier("a", "staterror", [0]), settings=[setting])
+    assert_close(
+        information({"histfactory": given}, grid={"mu": 0}).information, [[0.2, 1], [1, 9]]
+    )
+
+
 def spoiled(path, value):
     given = copy.deepcopy(counting(1.0, 5.0, 3, modifier("a", "normsys", {"hi": 1.1, "lo": 0.9})))
     *parents, last = (int(key) if key.isdigit() else key for key in path.split("/"))

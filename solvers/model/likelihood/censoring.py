@@ -8,7 +8,9 @@ import scipy.linalg
 from solvers.model.likelihood.records import Record
 from solvers.model.observations.statement import Design
 from solvers.spec.data import Side
+from solvers.spec.errors import Refusal, pointer_to
 from solvers.spec.fields import Floats
+from solvers.spec.model import ObservationSpec
 
 # Each limit is one more copy of every row. Rows that differ average out a short rule's error.
 _LIMITS_FOR_ONE_ROW, _LIMITS_FOR_ROWS, _LIMITS_ON_BOTH_SIDES = 16, 6, 4
@@ -47,6 +49,20 @@ def estimated_design(
     total = rows.sum(axis=0)
     rows = np.where(total > 0, rows / np.where(total > 0, total, 1), by_row(weights))
     return Design(len(record.values) * rows, stated)
+
+
+def limits_like(record: Record, side: Side, spec: ObservationSpec) -> Floats:
+    """Return a limit for each value: even quantiles of the estimate, in no order of the rows."""
+    if spec.lower is not None or spec.upper is not None:
+        detail = (
+            f"{record.name} is truncated, so its data do not say where to censor each row. State "
+            f"its `{LIMIT_NAMES[side]}` in the model."
+        )
+        raise Refusal("invalid_request", detail, pointer_to("censored", record.name))
+    atoms, chances = reverse_kaplan_meier(side * record.values, record.sides == side, -np.inf)
+    shares = (np.random.default_rng(0).permutation(record.values.size) + 0.5) / record.values.size
+    limits = side * np.r_[atoms, _NO_LIMIT][np.searchsorted(chances.cumsum(), shares)]
+    return limits.reshape(record.values.shape)
 
 
 def reverse_kaplan_meier(

@@ -11,6 +11,7 @@ from solvers.model.programs import with_one_blas_thread
 from solvers.model.simulation.pools import Pool, listing
 from solvers.model.simulation.sources import TooMany
 from solvers.questions.coverage.batches import Batches, Sketch
+from solvers.questions.coverage.design import with_the_datas_design
 from solvers.questions.coverage.pilot import Findings, Pilot
 from solvers.questions.coverage.report import Report
 from solvers.questions.coverage.study import Study
@@ -40,7 +41,7 @@ class Theory(NamedTuple):
 
 class CoveragePlan:
     def __init__(self, request: CoverageRequest) -> None:
-        self._study = Study(request)
+        self._study = Study(with_the_datas_design(request))
         self._pool = lru_cache(1)(self._new_pool)
         self._batching: tuple[Batches, dict[str, Route]] | None = None
 

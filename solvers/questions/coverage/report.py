@@ -6,6 +6,7 @@ import numpy as np
 
 from solvers.model.prediction.predicted import Predicted
 from solvers.questions.coverage.batches import Sketch
+from solvers.questions.coverage.design import described
 from solvers.questions.coverage.medians import Medians
 from solvers.questions.coverage.study import Study
 from solvers.questions.coverage.tally import Sums, Tally, add_cause
@@ -66,6 +67,7 @@ class Report:
         return CoverageAnswer(
             **fields,
             target=request.target,
+            design=described(request.model, study.experiment),
             subject=study.subject.picked
             if isinstance(study.subject, Predicted)
             else request.interest,

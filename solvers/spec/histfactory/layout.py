@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.spec import limits
-from solvers.spec.errors import Refusal, pointer_to, quoted
+from solvers.spec.errors import Refusal, listed, pointer_to, quoted
 from solvers.spec.fields import Floats
 from solvers.spec.histfactory.workspace import BinErrors, Histosys, Modifier, Sample, Workspace
 
@@ -88,7 +88,8 @@ class Layout:
         places = {counts.name: position for position, counts in enumerate(given)}
         for channel, length in zip(workspace.channels, lengths, strict=True):
             if (position := places.get(channel.name)) is None:
-                raise fault(f"The counts of {quoted(channel.name)} are missing. Add them.", pointer)
+                detail = f"The counts of {quoted(channel.name)} are missing. There are some for"
+                raise fault(f"{detail} {listed(map(quoted, places))}.", pointer)
             parts.append(_of_length(given[position].data, length, f"{pointer}/{position}/data"))
             if (parts[-1] < 0).any():
                 raise fault("A count is negative. Give 0 or more.", f"{pointer}/{position}/data")

@@ -89,7 +89,7 @@ def _shapefactor(name: str, uses: list[Use], layout: Layout) -> Parameter:
     return Parameter(name, "shapefactor", uses, np.ones(size), elements, is_free=np.asarray(acts))
 
 
-def apply_setting(parameter: Parameter, setting: Setting, pointer: str) -> None:
+def apply_setting(parameter: Parameter, setting: Setting, layout: Layout, pointer: str) -> None:
     constraint, size = parameter.constraint, len(parameter.initial)
     targets = {
         "inits": "initial",
@@ -106,6 +106,10 @@ def apply_setting(parameter: Parameter, setting: Setting, pointer: str) -> None:
             detail = f"{quoted(setting.name)} has {size} element(s). Give one value for each."
             raise fault(detail, f"{pointer}/{key}")
         setattr(parameter, target, np.array(values))
+    is_freed = "fixed" in setting.model_fields_set and not setting.fixed
+    if is_freed and parameter.is_vector and (setting.sigmas or setting.factors):
+        for use, elements in zip(parameter.uses, parameter.elements, strict=True):
+            parameter.is_free[elements] |= layout.is_filled[use.row, use.bins]
     parameter.may_be_negative = any(low < 0 for low, _ in setting.bounds or [])
 
 

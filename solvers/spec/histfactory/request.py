@@ -1,13 +1,18 @@
 """A request whose `model` is a workspace."""
 
 from collections.abc import Container
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from solvers.spec.histfactory.translation import Translation
 from solvers.spec.histfactory.workspace import WorkspaceModel
 from solvers.spec.validation import validate
+
+
+class Notes(NamedTuple):
+    warnings: list[str]
+    remedy: str  # for a posterior that cannot be integrated, if the cause is known
 
 
 class _Holder(BaseModel):
@@ -19,8 +24,8 @@ def has_workspace(request: Any) -> bool:
     return isinstance(model, dict) and "histfactory" in model
 
 
-def translated(request: dict[str, Any], fields: Container[str]) -> tuple[dict[str, Any], list[str]]:
-    """Return the ordinary request, and its warnings. Of the `fields`, the workspace fills gaps."""
+def translated(request: dict[str, Any], fields: Container[str]) -> tuple[dict[str, Any], Notes]:
+    """Return the ordinary request. Of the `fields`, the workspace fills gaps."""
     translation = Translation(validate(_Holder, request).model)
     whole = request | {"model": translation.model}
     if translation.interest and request.get("interest") is None:
@@ -34,7 +39,7 @@ def translated(request: dict[str, Any], fields: Container[str]) -> tuple[dict[st
                 for name, value in translation.initial.items()
                 if _lacks(given, name, value)
             }
-    return whole, translation.warnings
+    return whole, Notes(translation.warnings, translation.edge_remedy)
 
 
 def _lacks(grid: dict[str, Any], name: str, value: Any) -> bool:

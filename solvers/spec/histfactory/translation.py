@@ -8,6 +8,7 @@ import numpy as np
 from solvers.spec import limits
 from solvers.spec.errors import Refusal, listed, pointer_to, quoted, suggestion
 from solvers.spec.fields import Floats
+from solvers.spec.histfactory.edges import edge_remedy
 from solvers.spec.histfactory.expected import Expected
 from solvers.spec.histfactory.layout import ROOT, Layout, fault, require_distinct
 from solvers.spec.histfactory.names import Names
@@ -45,11 +46,22 @@ class Translation:
 
     @property
     def initial(self) -> dict[str, Any]:
-        """The workspace's starting value of each parameter, as a grid takes it."""
-        return {
-            name: p.initial[p.is_free].tolist() if p.is_vector else p.initial.item()
-            for name, p in self._free.items()
-        }
+        """The workspace's starting values that are within the bounds, as a grid takes them."""
+        found = {}
+        for name, parameter in self._free.items():
+            values, declared = parameter.initial[parameter.is_free], self.model["parameters"][name]
+            if (
+                declared.get("lower", -np.inf)
+                <= min(values)
+                <= max(values)
+                <= declared.get("upper", np.inf)
+            ):
+                found[name] = values.tolist() if parameter.is_vector else values.item()
+        return found
+
+    @property
+    def edge_remedy(self) -> str:
+        return edge_remedy(self._layout, list(self._free.values()), self._poi, self._names)
 
     def _configure(self) -> Parameter | None:
         """Apply the measurement, and return its parameter of interest."""
@@ -68,11 +80,11 @@ class Translation:
         require_distinct((s.name for s in config.parameters), "settings", f"{pointer}/parameters")
         for position, setting in enumerate(config.parameters):
             if parameter := self._parameters.get(setting.name):
-                apply_setting(parameter, setting, f"{pointer}/parameters/{position}")
+                apply_setting(parameter, setting, self._layout, f"{pointer}/parameters/{position}")
             if setting.fixed and parameter is None:
                 self.warnings.append(
-                    f"The measurement fixes {quoted(setting.name)}, which no modifier is named. As "
-                    "in pyhf, that fixes nothing."
+                    f"The measurement fixes {quoted(setting.name)}, but no modifier has that name. "
+                    "As in pyhf, that fixes nothing."
                 )
             elif setting.fixed and setting.name == config.poi:
                 self.warnings.append("The measurement fixes its `poi`, which was left free.")

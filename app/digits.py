@@ -1,0 +1,9 @@
+"""How many digits of a limit to show."""
+
+import math
+
+
+def shown_beside(spread: float, value: float, digits: int) -> str:
+    """Give `digits` of the spread, however far the value is from zero."""
+    extra = math.ceil(math.log10(abs(value) / spread)) if math.inf > abs(value) > spread > 0 else 0
+    return f"{value:.{min(digits + max(extra, 1), 17)}g}"
