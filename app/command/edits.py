@@ -23,7 +23,7 @@ def edited(document: Any, path: list[str], value: Any) -> Any:
     first, *rest = path
     if isinstance(document, list):
         if first not in (items := {str(k): item for k, item in enumerate(document)}):
-            detail = f"In --set, {quoted(first)} is not in a list of {len(items)}. Count from 0."
+            detail = f"In --set, a list of {len(items)} has no {quoted(first)}. Count from 0."
             raise Refusal("invalid_option", detail)
         return list(edited(items, path, value).values())
     fields = dict(document) if isinstance(document, dict) else {}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import scipy.linalg
 
+from solvers.model.expressions.graph import Shape
 from solvers.model.likelihood.records import Record
 from solvers.model.observations.statement import Design
 from solvers.spec.data import Side
@@ -51,8 +52,8 @@ def estimated_design(
     return Design(len(record.values) * rows, stated)
 
 
-def limits_like(record: Record, side: Side, spec: ObservationSpec) -> Floats:
-    """Return a limit for each value: even quantiles of the estimate, in no order of the rows."""
+def limits_like(record: Record, side: Side, spec: ObservationSpec, shape: Shape) -> Floats:
+    """Return even quantiles of the estimate, in no order of the rows."""
     if spec.lower is not None or spec.upper is not None:
         detail = (
             f"{record.name} is truncated, so its data do not say where to censor each row. State "
@@ -60,9 +61,10 @@ def limits_like(record: Record, side: Side, spec: ObservationSpec) -> Floats:
         )
         raise Refusal("invalid_request", detail, pointer_to("censored", record.name))
     atoms, chances = reverse_kaplan_meier(side * record.values, record.sides == side, -np.inf)
-    shares = (np.random.default_rng(0).permutation(record.values.size) + 0.5) / record.values.size
+    count = int(np.prod(shape))
+    shares = (np.random.default_rng([0, side % 3]).permutation(count) + 0.5) / count
     limits = side * np.r_[atoms, _NO_LIMIT][np.searchsorted(chances.cumsum(), shares)]
-    return limits.reshape(record.values.shape)
+    return limits.reshape(shape)
 
 
 def reverse_kaplan_meier(

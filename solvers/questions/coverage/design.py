@@ -9,6 +9,8 @@ from solvers.model.simulation.experiment import Experiment
 from solvers.spec.model import LIMITS, ModelSpec, ObservationSpec
 from solvers.spec.requests import CoverageRequest
 
+_ENOUGH_LIMITS = range(8, 40)
+
 
 def with_the_datas_design(request: CoverageRequest) -> CoverageRequest:
     if request.data is None:
@@ -24,16 +26,16 @@ def with_the_datas_design(request: CoverageRequest) -> CoverageRequest:
 
 
 def _like(spec: ObservationSpec, record: Record) -> ObservationSpec:
+    repeats, *rows = record.values.shape
+    # Repeats become rows, each with its own limit. Every row adds to the prior's cost.
+    groups = next((k for k in _ENOUGH_LIMITS if repeats % k == 0 and not rows), repeats)
+    shape = (groups, *rows) if groups > 1 else tuple(rows)
     unstated = {
-        name: limits_like(record, side, spec)
+        name: limits_like(record, side, spec, shape)
         for side, name in LIMIT_NAMES.items()
         if getattr(spec, name) is None and (record.sides == side).any()
     }
-    if not unstated:
-        return spec.model_copy(update={"count": len(record.values)})
-    # The repeats become rows, so that each can have a limit of its own.
-    rows = {name: x if len(x) > 1 else x[0] for name, x in unstated.items()}
-    return spec.model_copy(update={"count": 1, **rows})
+    return spec.model_copy(update={"count": repeats // groups if unstated else repeats, **unstated})
 
 
 def described(model: ModelSpec, experiment: Experiment) -> list[str]:
