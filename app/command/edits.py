@@ -19,11 +19,11 @@ def read_edit(text: str) -> tuple[list[str], Any]:
 
 
 def edited(document: Any, path: list[str], value: Any) -> Any:
-    """Null removes a field. A prior or a statement in text becomes the object that it stands for."""
+    """Null removes a field. A prior or a statement in text becomes the object for it."""
     first, *rest = path
     if isinstance(document, list):
         if first not in (items := {str(k): item for k, item in enumerate(document)}):
-            detail = f"In --set, a list of {len(items)} has no {quoted(first)}. Count from 0."
+            detail = f"In --set, this list has no item {quoted(first)}. Count from 0."
             raise Refusal("invalid_option", detail)
         return list(edited(items, path, value).values())
     fields = dict(document) if isinstance(document, dict) else {}
