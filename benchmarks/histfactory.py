@@ -11,7 +11,7 @@ _SIZES = {3: ([2], 1, 0), 20: ([6, 4], 6, 4), 100: ([20, 15, 15, 10], 25, 15)}
 
 def main() -> None:
     ours = "First answer, s", "Warm, s", "95% limit", "Jeffreys, s", "Its limit"
-    heading("Nuisance parameters", *ours, "pyhf NumPy, s", "pyhf JAX, s", "CLs limit")
+    heading("Nuisance parameters", *ours, "pyhf, s", "CLs limit")
     for count, size in _SIZES.items():
         given = search(*size, seed=1)
         request = {"model": {"histfactory": given}, "levels": [0.95]}
@@ -22,7 +22,7 @@ def main() -> None:
         limits = (
             f"{a['quantiles'][0]:.3f} ± {a['quantile_errors'][0]:.1g}" for a in (answer, other)
         )
-        rivals = [pyhf.limit_of_workspace(given, backend) for backend in ("numpy", "jax")]
+        seconds, rival = pyhf.limit_of_workspace(given)
         row(
             count,
             three_digits(cold),
@@ -30,11 +30,8 @@ def main() -> None:
             next(limits),
             three_digits(quick),
             next(limits),
-            *(
-                f"{three_digits(seconds)} ({three_digits(seconds / warm)}x)"
-                for seconds, _ in rivals
-            ),
-            f"{rivals[0][1]:.3f}",
+            f"{three_digits(seconds)} ({three_digits(seconds / warm)}x)",
+            f"{rival:.3f}",
         )
 
 

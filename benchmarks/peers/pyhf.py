@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pyhf
 from pyhf.infer.intervals.upper_limits import upper_limit
+from scipy.optimize import brentq
 
 _SCAN_POINTS = 21  # as in pyhf's own examples
 
@@ -32,13 +33,16 @@ def seconds_for_a_limit(constants: dict, data: dict, highest: float, scan: bool)
     return time.perf_counter() - begun
 
 
-def limit_of_workspace(given: dict, backend: str) -> tuple[float, float]:
+def limit_of_workspace(given: dict) -> tuple[float, float]:
     """Return the seconds, once any compilation is done, and the limit."""
-    pyhf.set_backend(backend, precision="64b")
+    pyhf.set_backend("jax", precision="64b")
     workspace = pyhf.Workspace(given)
     model = workspace.model()
     data = workspace.data(model)
     pyhf.infer.hypotest(1.0, data, model)
     begun = time.perf_counter()
-    limit = upper_limit(data, model)[0]
+    # pyhf's own search also finds five expected limits, and fails with its JAX backend.
+    limit = brentq(
+        lambda mu: float(pyhf.infer.hypotest(mu, data, model)) - 0.05, 0.1, 10, rtol=5e-3
+    )
     return time.perf_counter() - begun, float(limit)

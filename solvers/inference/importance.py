@@ -35,20 +35,26 @@ class Importance:
     slowness = 1.5
 
     def __init__(
-        self, rows: Sequence[int], is_bounded: np.ndarray, seed: int, is_rough: bool = False
+        self,
+        rows: Sequence[int],
+        is_bounded: np.ndarray,
+        seed: int,
+        is_rough: bool = False,
+        is_sparing: bool = False,
     ) -> None:
         """`rows` are the coordinates to integrate over, the bounded ones first."""
         self._rows, self._scales, self._seed = list(rows), int(is_bounded[rows].sum()), seed
         self._is_large = len(rows) > MANY_DIRECTIONS
         self._profile, self._fine = _ROUGH_PLACES if is_rough or self._is_large else _PLACES
-        # In a large model each value of a prior is dear, so a few show whether more are needed.
-        self.first_levels = (1, -4) if self._is_large else (3, 0)
+        # Where each value of a prior is dear, a few show whether more are needed.
+        self._is_sparing = is_sparing
+        self.first_levels = (1 if self._is_large else 3, -4 if is_sparing else 0)
 
     @np.errstate(all="ignore")
     def nodes(self, function: Height, sites: Sites, levels: Sequence[int]) -> list[Nodes]:
         counts = [int(_FIRST_POINTS * _PER_LEVEL**level) for level in levels]
         scores = _scores(len(self._rows), self.replicates, max(counts), self._seed)
-        if self._is_large:  # mirrored pairs cancel what is linear, which so few points would not
+        if self._is_sparing:  # mirrored pairs cancel what is linear, which so few points would not
             half = scores[: len(scores) // 2].reshape(-1, 1, self.replicates, len(self._rows))
             scores = np.concatenate([half, -half], axis=1).reshape(scores.shape)
         knots = np.clip((scores - _SCORES[0]) / (_SCORES[1] - _SCORES[0]), 0, len(_SCORES) - 1.001)

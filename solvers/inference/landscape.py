@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from solvers.inference.climb import MANY_DIRECTIONS
 from solvers.model.estimates import Estimates
 from solvers.model.likelihood.factors import Likelihood
 from solvers.model.likelihood.sample import Sample
@@ -22,6 +23,7 @@ from solvers.spec.fields import Floats
 from solvers.spec.status import Status
 
 _LOOSENESS, _LOOSEST = 100.0, 0.1  # of the prior's tolerance, where a rough value serves
+_FEW_JOINTED = 8  # parameters
 FARTHEST_LOG = 690.0
 _RESOLUTION = 1e-13  # of the distance from a bound, relative to that bound
 _RANGES = {Domain.POSITIVE: (0, np.inf), Domain.PROBABILITY: (0, 1)}
@@ -150,6 +152,13 @@ def log_posterior(placement: Placement, log_prior: Any) -> Any:
     total = log_likelihood + log_volume + log_prior
     is_impossible = (log_likelihood == -np.inf) & ~xp.isnan(log_volume)
     return xp.where(is_impossible, -np.inf, xp.where(total == np.inf, np.nan, total))
+
+
+def is_dear(prior: Prior) -> bool:
+    """Whether its values take milliseconds each. Joints shorten a characteristic's steps."""
+    formulas = prior.model.formulas
+    is_jointed = prior.has_surface and formulas.has_joints and formulas.space.size > _FEW_JOINTED
+    return is_jointed or formulas.space.size > MANY_DIRECTIONS
 
 
 class Correction(NamedTuple):

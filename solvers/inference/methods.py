@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.inference.chains import Chains
-from solvers.inference.climb import MANY_DIRECTIONS, Sites
+from solvers.inference.climb import Sites
 from solvers.inference.importance import Importance
-from solvers.inference.landscape import Landscape
+from solvers.inference.landscape import Landscape, is_dear
 from solvers.inference.nested import Nested
 from solvers.inference.nodes import Nodes, Rule, Unreliable
 from solvers.inference.posterior import QUADRATURE_TOLERANCE, Posterior
@@ -17,7 +17,7 @@ from solvers.spec.errors import Refusal
 _FEW = 4  # parameters, for quadrature
 _COUNTING_TOLERANCES = (QUADRATURE_TOLERANCE, 1e-2)
 _IMPORTANCE_TOLERANCES, _NUTS_TOLERANCES = (5e-3, 3e-2), (0.1, 0.2)
-_LARGE_MODEL_TOLERANCES = (3e-2, 0.1)
+_DEAR_TOLERANCES = (3e-2, 0.1)
 _BEYOND_NUTS = 0.02
 
 
@@ -66,12 +66,15 @@ def spanning_nodes(posterior: Posterior) -> Nodes:
 
 def _methods(posterior: Posterior, can_slice: bool, must_count: bool) -> Iterator[Method]:
     guide, tail = posterior.target.guide, posterior.target.smallest_tail
+    is_sparing = is_dear(posterior.target.prior)
 
     def nested(held: int | None) -> Rule:
         return Nested(free_rows(guide, held), tail if held is None else 1.0)
 
     def importance(held: int | None) -> Rule:
-        return Importance(free_rows(guide, held), guide.is_bounded, posterior.seed)
+        return Importance(
+            free_rows(guide, held), guide.is_bounded, posterior.seed, is_sparing=is_sparing
+        )
 
     def chains(_: int | None) -> Rule:
         return Chains(guide, Sites.joined([posterior.mode, posterior.rivals]), posterior.seed)
@@ -81,7 +84,7 @@ def _methods(posterior: Posterior, can_slice: bool, must_count: bool) -> Iterato
         yield Method("quadrature", nested, can_slice, tolerances)
         return
     has_one_peak = not len(posterior.rivals.x)
-    hopes = _LARGE_MODEL_TOLERANCES if guide.size > MANY_DIRECTIONS else _IMPORTANCE_TOLERANCES
+    hopes = _DEAR_TOLERANCES if is_sparing else _IMPORTANCE_TOLERANCES
     if has_one_peak and can_slice:
         yield Method("importance sampling on slices", importance, True, hopes)
     if has_one_peak:  # a slice may tie together blocks that are independent in the whole

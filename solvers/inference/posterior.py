@@ -4,10 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from solvers.inference.climb import MANY_DIRECTIONS
 from solvers.inference.fit import Fit, Maximum, maximum_likelihood
 from solvers.inference.gaps import notes_on_gaps, require_small_gaps, require_values
-from solvers.inference.landscape import HEAVIEST_GEV, Target, cut_rows
+from solvers.inference.landscape import HEAVIEST_GEV, Target, cut_rows, is_dear
 from solvers.inference.modes import rivals
 from solvers.inference.propriety import improper, posterior_modes, require_proper
 from solvers.inference.tails import Divergence, runaway
@@ -16,7 +15,7 @@ from solvers.priors.prior import Prior
 from solvers.spec.errors import Refusal
 
 QUADRATURE_TOLERANCE = 1e-3
-_LARGE_MODEL_AIM = 0.01
+_DEAR_AIM = 0.01
 _PRIOR_SHARE = 0.1  # of the tolerance
 # Of the smallest tail. On a line a lesser peak costs only a few more places.
 _RIVAL_SHARE, _RIVAL_SHARE_ON_A_LINE, _SHARE_AT_A_CUT = 1e-4, 1e-7, 1e-3
@@ -29,8 +28,7 @@ class Posterior:
     ) -> None:
         """With no `tolerance`, each method has its own."""
         self._fit, self.tolerance, self.seed, self.warnings = fit, tolerance, seed, list[str]()
-        is_large = prior.model.space.size > MANY_DIRECTIONS
-        aim = _PRIOR_SHARE * (tolerance or (_LARGE_MODEL_AIM if is_large else QUADRATURE_TOLERANCE))
+        aim = _PRIOR_SHARE * (tolerance or (_DEAR_AIM if is_dear(prior) else QUADRATURE_TOLERANCE))
         # A reference prior is only a limit, which a tighter tolerance would not reach.
         aim = max(aim, prior.spec.default_tolerance * (prior.convergence is not None))
         self.target = Target(fit.sample, prior, aim, smallest_tail)

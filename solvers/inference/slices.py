@@ -6,7 +6,7 @@ from solvers.inference.chart import Chart
 from solvers.inference.climb import MANY_DIRECTIONS, Sites, best_of, climb
 from solvers.inference.curve import masses_at
 from solvers.inference.integrals import integrals_of, ratios_of
-from solvers.inference.landscape import Target
+from solvers.inference.landscape import Target, is_dear
 from solvers.inference.marginal import GAP, PRIOR, SPACING, Heights
 from solvers.inference.nested import march, stretched, unstretched
 from solvers.inference.nodes import Nodes, Rule, Unreliable
@@ -17,7 +17,7 @@ from solvers.spec.status import Status
 _GUIDE, _RATIO = "guide", "ratio"
 _MOST_COSTLY = 100_000  # values of the prior, past which they are not multiplied again
 _WELL_KNOWN, _LEFT_ALONE = 0.95, 0.2
-_IN_A_LARGE_MODEL = 0.01, 1500
+_WHERE_DEAR = 0.01, 1500
 _DEPTH = 1e-5  # of the last slice's mass, relative to the smallest tail
 
 
@@ -95,7 +95,9 @@ class Slices:
         """Leave alone the slices that together make only a small part of the error."""
         ranks = np.argsort(excesses)
         # Slices that share their random points share much of their error, which then cancels.
-        left_alone, most = _IN_A_LARGE_MODEL if self._is_large else (_LEFT_ALONE, _MOST_COSTLY)
+        left_alone, most = (
+            _WHERE_DEAR if is_dear(self._target.prior) else (_LEFT_ALONE, _MOST_COSTLY)
+        )
         is_blamed = np.cumsum(excesses[ranks]) > left_alone * min(excesses.sum(), 1)
         lanes, nodes = np.argsort(self._places)[ranks[is_blamed]], self._nodes[cause]
         is_redone = np.isin(nodes.site, lanes)

@@ -70,6 +70,11 @@ class Formulas:
     def kinks(self) -> tuple[Node, ...]:
         return kinks_of(condition.value for condition in self.conditions)
 
+    @cached_property
+    def has_joints(self) -> bool:
+        nodes = walk(condition.value for condition in self.conditions)
+        return any(n.op is Op.APPLY and n.payload.has_joints and n.parameters for n in nodes)
+
 
 @dataclass(frozen=True)
 class Model:

@@ -29,6 +29,7 @@ class Function:
     # The function is smooth wherever this test of its arguments keeps one answer.
     branch: Callable[..., Array] | None = None
     increasing: bool = False
+    has_joints: bool = False  # at which its third derivative jumps
 
     def __repr__(self) -> str:
         return self.name
@@ -96,8 +97,8 @@ FUNCTIONS = _by_name(
     Function("tgamma", 1, special.gamma),
     Function("digamma", 1, digamma),
     Function("trigamma", 1, trigamma_anywhere),
-    Function("code4", 3, with_own_slopes(code4)),
-    Function("smooth_abs", 1, with_own_slopes(smooth_abs)),
+    Function("code4", 3, with_own_slopes(code4), has_joints=True),
+    Function("smooth_abs", 1, with_own_slopes(smooth_abs), has_joints=True),
     Function("where", 3, _where),
 )
 
