@@ -1,5 +1,7 @@
 """Print the table of docs/performance.md for pyhf workspaces."""
 
+import httpx
+
 from benchmarks.peers import pyhf
 from benchmarks.tables import heading, row, three_digits
 from benchmarks.timing import fresh_service
@@ -15,10 +17,14 @@ def main() -> None:
     for count, size in _SIZES.items():
         given = search(*size, seed=1)
         request = {"model": {"histfactory": given}, "levels": [0.95]}
-        with fresh_service() as service:
-            cold, _ = service.document(request, "posterior")
-            warm, answer = service.document(request, "posterior")
-            quick, other = service.document(request | {"prior": "jeffreys"}, "posterior")
+        try:
+            with fresh_service() as service:
+                cold, _ = service.document(request, "posterior")
+                warm, answer = service.document(request, "posterior")
+                quick, other = service.document(request | {"prior": "jeffreys"}, "posterior")
+        except httpx.HTTPError as error:
+            row(count, f"none ({type(error).__name__})", *[""] * 6)
+            continue
         limits = (
             f"{a['quantiles'][0]:.3f} ± {a['quantile_errors'][0]:.1g}" for a in (answer, other)
         )
