@@ -56,6 +56,7 @@ def value_of(text):
         ("sum(X) + prod(v) + mean(v)", 15 + V.prod() + V.mean()),
         ("where(v > 0.25, v, σ)", [2, 0.3, 0.7]),
         ("(group == 2) * v", [0.2, 0, 0.7]),
+        ("concat(v, σ, v[:2])", [*V, 2, *V[:2]]),
         ("fmin(v, 0.5) + fmax(v, 0.25)", [0.45, 0.6, 1.2]),
         (" σ\n\t+\u00a01 ", 3),
         (" + ".join(["σ"] * 1500), 3000),
@@ -73,6 +74,7 @@ SCIPY = {
     "lgamma": special.gammaln,
     "tgamma": special.gamma,
     "trigamma": lambda x: special.polygamma(1, x),
+    "smooth_abs": lambda x: (15 * x**2 - 10 * x**4 + 3 * x**6) / 8,
 }
 
 
