@@ -30,7 +30,7 @@ CSV_NOT_HERE = (
 )
 _PREDICTIVE = 'It goes in a `prior`, or for `check` a `criterion`, beside "kind": "predictive".'
 _REMEDIES = {
-    "data": "`posterior`, `predict`, `coverage` and `export` take data. A prior needs only `count`.",
+    "data": "`posterior`, `predict`, `coverage` and `export` take data. A prior needs `count`.",
     "censored": "Flags go beside `data`. A prior uses `censor_above` and `censor_below` instead.",
     "order": 'Only a matching `prior`, or for `check` a matching `criterion`, takes {"order": 2}.',
     "criterion": 'Only `check` takes one. Elsewhere it is the `prior`: {"order": 2}, "predictive".',
