@@ -6,6 +6,7 @@ import numpy as np
 from rich.console import Console
 
 from app.command.text import new_table
+from app.display import spaced
 
 _TRUTHS, _LEVELS = 6, 9
 
@@ -25,7 +26,7 @@ def print_coverage(answer: dict[str, Any], console: Console) -> None:
     ranges = " [The range that unanswered data sets leave.]" * bool(answer["failures"])
     console.print(f"After ± is {error}. (What the asymptotic expansion predicts.){ranges}")
     places = list(np.ndindex(*map(len, axes.values())))
-    rows, shown = _spaced(len(levels), _LEVELS), [places[k] for k in _spaced(len(places), _TRUTHS)]
+    rows, shown = spaced(len(levels), _LEVELS), [places[k] for k in spaced(len(places), _TRUTHS)]
     for place in shown:
         if axes:
             pairs = zip(axes.items(), place, strict=True)
@@ -74,7 +75,3 @@ def _measured(answer: dict[str, Any], prefix: str, label: str, at: tuple[int, ..
 
 def _value(array: Any, at: tuple[int, ...]) -> float:
     return float(np.asarray(array, dtype=float)[at])
-
-
-def _spaced(count: int, most: int) -> list[int]:
-    return np.unique(np.linspace(0, count - 1, most).round().astype(int)).tolist()

@@ -6,7 +6,7 @@ import numpy as np
 from rich.console import Console
 
 from app.command.text import new_table
-from app.digits import shown_beside
+from app.display import shown_beside
 
 _DIGITS_OF_SPREAD = 4  # the error, a thousandth of it, is then in the last one
 _ELEMENTS = 12

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from app.display import spaced
 from app.plots.style import (
     INK,
     PANELS,
@@ -18,7 +19,6 @@ from app.plots.style import (
     panels,
     plain,
     scale_of,
-    spaced,
 )
 from solvers.spec.fields import Floats
 

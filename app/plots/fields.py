@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
+from app.display import spaced
 from app.plots.style import (
     GREY,
     PANELS,
@@ -18,7 +19,6 @@ from app.plots.style import (
     panels,
     plain,
     scale_of,
-    spaced,
 )
 from solvers.spec.errors import Refusal
 from solvers.spec.fields import Floats

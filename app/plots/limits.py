@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from app.digits import shown_beside
-from app.plots.style import COLOURS, INK, PANELS, add_note, numbers, panels, plain, spaced
+from app.display import shown_beside, spaced
+from app.plots.style import COLOURS, INK, PANELS, add_note, numbers, panels, plain
 from solvers.spec.fields import Floats
 
 _LEVELS, _DIGITS = 5, 3

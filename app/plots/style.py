@@ -53,10 +53,6 @@ def panels(figure: Figure, count: int) -> list[Axes]:
     return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
 
 
-def spaced(count: int, most: int) -> list[int]:
-    return np.unique(np.linspace(0, count - 1, most).round().astype(int)).tolist()
-
-
 def scale_of(values: Floats) -> str:
     """An axis whose values are nearly even in the logarithm is drawn so."""
     values = np.unique(values)
